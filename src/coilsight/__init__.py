@@ -1,0 +1,49 @@
+"""Surface inspection for steel and other strip lines, on an ordinary CPU.
+
+Public names load on first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_PUBLIC = {
+    "errors": ["CoilsightError", "CoverageWarning", "InputError", "MissingExtraError"],
+    "geometry": ["PixelSize"],
+    "imaging.detection": ["detect"],
+    "imaging.stream": ["Frame", "Stream"],
+    "io.costs": ["read_costs"],
+    "io.tables": ["read_table", "write_table"],
+    "recognition.classifiers": ["BoostedClassifier", "KNNClassifier", "RCEClassifier"],
+    "recognition.costs": ["CostMatrix", "cost_scorer"],
+    "recognition.decision": ["LeastCostClassifier"],
+    "recognition.selection": ["select_features"],
+    "marking.gabor_features": ["GaborFeatures"],
+    "workflows.allocate": ["allocate"],
+    "workflows.classify": ["classify"],
+    "workflows.demo": ["demo"],
+    "workflows.doctor": ["doctor"],
+    "workflows.evaluate": ["evaluate"],
+    "workflows.grade": ["grade"],
+    "workflows.inspect": ["inspect"],
+    "workflows.learn_spec": ["learn_spec"],
+    "workflows.read": ["read"],
+    "workflows.rolls": ["find_rolls"],
+    "workflows.select": ["select"],
+    "workflows.train": ["train"],
+    "workflows.train_reader": ["train_reader"],
+}
+_HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'coilsight' has no attribute {name!r}")
+    return getattr(import_module(f"coilsight.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from coilsight.cli.main import main
+
+main()

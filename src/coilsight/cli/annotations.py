@@ -1,0 +1,5 @@
+"""Commands for annotations."""
+
+import typer
+
+app = typer.Typer()

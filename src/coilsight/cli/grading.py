@@ -1,0 +1,5 @@
+"""Commands for grading."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for inspection."""
+
+import typer
+
+app = typer.Typer()

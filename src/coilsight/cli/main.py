@@ -1,0 +1,53 @@
+"""The `coilsight` command. Command modules import heavy code inside their functions, so help is instant."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from coilsight import __version__
+from coilsight.cli import annotations, grading, inspection, marking, recognition, simulate
+from coilsight.errors import CoilsightError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for module in (inspection, recognition, annotations, grading, marking):
+    app.add_typer(module.app)
+app.add_typer(simulate.app, name="simulate", help="Write simulated data, with its ground truth.")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Surface inspection for strip lines: find, classify and grade defects."""
+
+
+def _say(label: str, message: object) -> None:
+    print(f"{label}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+
+
+def _show_warning(message: Warning | str, *details: Any, **named_details: Any) -> None:
+    _say("warning", message)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. Bad input exits with 2 and one line that gives the cause."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="coilsight")
+        except (CoilsightError, OSError) as error:
+            _say("error", error)
+            sys.exit(2)

@@ -1,0 +1,5 @@
+"""Commands for marking."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for recognition."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""Measures over sets of defects, specifications, learners, roll marks and allocation."""

@@ -1,0 +1,1 @@
+"""From camera rows to measured defects."""

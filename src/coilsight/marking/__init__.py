@@ -1,0 +1,1 @@
+"""Reading coil and billet IDs."""

@@ -1,0 +1,1 @@
+"""Costs, classifiers, decisions, feature selection and evaluation."""

@@ -1,0 +1,1 @@
+"""Synthetic strip, markings and defect sets, with ground truth."""

@@ -1,0 +1,1 @@
+"""Whole jobs, a module each, joining the packages below."""
