@@ -1,0 +1,143 @@
+"""Reading PNG, JPEG, BMP, TIFF and `.npy` files as grey levels of 8 to 16 bits.
+
+The content decides the format, not the name. Colour becomes luma, alpha is dropped, and no depth is lost.
+The pages of a TIFF file, and the frames of a 3-D array, are consecutive rows of one image.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import BmpImagePlugin, ExifTags, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin
+
+from coilsight.errors import InputError
+from coilsight.files import PathLike
+from coilsight.io.bands import MAX_DECODED_PIXELS, Band, check_size, decoding, raw_bands, read_ahead
+from coilsight.threads import thread_count
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".npy")
+
+# Opening these directly applies our size limit in place of Pillow's, which is below one long strip.
+_PILLOW_FORMATS: dict[bytes, type[ImageFile.ImageFile]] = {
+    b"\x89P": PngImagePlugin.PngImageFile,
+    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+}
+_QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap rows and columns
+
+
+def natural_key(name: PathLike) -> tuple[list[str | int], str]:
+    """A sort key under which `2.png` comes before `10.png`, whatever the letter case."""
+    text = os.fspath(name)
+    parts = re.split(r"([0-9]+)", text.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], text
+
+
+def is_image(path: PathLike) -> bool:
+    """Whether the name is that of an image. Hidden files, such as macOS's `._1.png`, are not."""
+    name = Path(path).name
+    return name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
+
+
+def image_files(folder: PathLike, *, recursive: bool = False) -> list[Path]:
+    """The images in a folder, in natural order. Other files, and hidden folders, are ignored."""
+    root = Path(folder)
+    with decoding(root), os.scandir(root) as listing:
+        entries = sorted(listing, key=lambda entry: natural_key(entry.name))
+    found = []
+    for entry in entries:
+        if not entry.is_dir():
+            found += [root / entry.name] if is_image(entry.name) else []
+        elif recursive and not entry.name.startswith("."):
+            found += image_files(entry.path, recursive=True)
+    return found
+
+
+def open_bands(path: PathLike) -> list[Band]:
+    """Read a file's header, and return its rows as bands that are not yet decoded."""
+    file = Path(path)
+    with decoding(file):
+        with file.open("rb") as opened:
+            magic = opened.read(2)
+        if magic in _PILLOW_FORMATS:
+            return [_pillow_band(file, _PILLOW_FORMATS[magic])]
+        if magic == b"\x93N":
+            return _npy_bands(file)
+        if magic in (b"II", b"MM"):
+            from coilsight.io.tiff import tiff_bands
+
+            return tiff_bands(file)
+    problem = "it is not a PNG, JPEG, BMP, TIFF or .npy image" if magic else "it is empty"
+    raise InputError(f"cannot read {file}: {problem}")
+
+
+def image_shape(path: PathLike) -> tuple[int, int]:
+    """`(rows, columns)` of an image, from its header alone."""
+    bands = open_bands(path)
+    return sum(band.rows for band in bands), bands[0].width
+
+
+def read_image(path: PathLike) -> np.ndarray:
+    """A whole image as a 2-D uint8 or uint16 array. Use `read_frames` for one that may not fit in memory."""
+    bands = open_bands(path)
+    if len(bands) == 1:
+        return bands[0].read()
+    if (pixels := sum(band.rows * band.width for band in bands)) > MAX_DECODED_PIXELS:
+        raise InputError(f"{path} has {pixels:,} pixels; the limit for this use is {MAX_DECODED_PIXELS:,}")
+    return np.concatenate([band.read() for band in bands])
+
+
+def read_frames(path: PathLike, *, threads: int | None = None) -> Iterator[np.ndarray]:
+    """Yield an image as consecutive 2-D frames in bounded memory, decoding ahead on `threads` threads.
+
+    >>> defects = coilsight.detect(read_frames("strip.tif"))  # doctest: +SKIP
+    """
+    for _, pixels in read_ahead(open_bands(path), thread_count(threads)):
+        yield pixels()
+
+
+def _pillow_band(path: Path, reader: type[ImageFile.ImageFile]) -> Band:
+    with reader(path) as image:
+        width, rows = image.size
+        if image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
+            rows, width = width, rows
+    check_size(path, rows, width)
+    return Band(path, rows, width, partial(_decode_with_pillow, path, reader))
+
+
+def _decode_with_pillow(path: Path, reader: type[ImageFile.ImageFile]) -> np.ndarray:
+    with reader(path) as image:
+        if image.format == "PNG" and image.mode != "I;16" and ";16" in str(image.tile[0].args):
+            import imagecodecs  # Pillow keeps only 8 bits of 16-bit colour, or of grey with alpha.
+
+            return imagecodecs.png_decode(path.read_bytes())
+        if image.format == "JPEG":
+            image.draft("L", None)
+            ImageOps.exif_transpose(image, in_place=True)
+        image.info.pop("transparency", None)
+        return np.array(image if image.mode in ("L", "I;16") else image.convert("L"))
+
+
+def _npy_bands(path: Path) -> list[Band]:
+    with path.open("rb") as file:
+        formats = np.lib.format
+        first_version = formats.read_magic(file) == (1, 0)
+        read_header = formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0
+        shape, by_columns, dtype = read_header(file)
+        offset = file.tell()
+    has_channels = len(shape) in (3, 4) and 1 <= shape[-1] <= 4
+    if len(shape) - has_channels not in (2, 3) or dtype.kind not in "buif":
+        raise InputError(
+            f"{path} holds {dtype} of shape {shape}; an image is numbers of shape (rows, columns), "
+            "or (frames, rows, columns)"
+        )
+    row_shape = shape[-2:] if has_channels else shape[-1:]
+    frames, rows = (1, *shape[: -len(row_shape)])[-2:]
+    if not by_columns:
+        return raw_bands(path, offset, (frames * rows, *row_shape), dtype)
+    # Stored column by column, as a transposed array is: no stretch of the file is a run of rows.
+    check_size(path, frames * rows, row_shape[0])
+    return [Band(path, frames * rows, row_shape[0], lambda: np.load(path).reshape(-1, *row_shape))]
