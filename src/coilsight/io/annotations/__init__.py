@@ -1,0 +1,1 @@
+"""Labels of images, in the formats that annotation tools write."""

@@ -1,0 +1,137 @@
+"""Mask images: class numbers, palettes, colours, or black and white with soft edges."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from coilsight.errors import InputError
+from coilsight.io.annotations.class_lists import ClassLists, colour_key
+from coilsight.io.annotations.shapes import Sheet
+from coilsight.io.annotations.tree import Tree
+from coilsight.io.images import read_image
+
+NAME = "masks"
+UNNAMED = "defect"
+"""The class of labels that nothing names."""
+
+_WHITE = "255"
+_MAX_CLASSES = 32
+_VOC_VOID = colour_key(224, 224, 192)
+_BACKGROUND = re.compile(r"_*background_*", re.IGNORECASE)
+
+_Layers = list[tuple[tuple[str, ...], np.ndarray]]
+"""For each class in a mask, the keys that a class list may know it by, and its pixels."""
+
+
+def read(tree: Tree) -> Iterator[Sheet]:
+    """A sheet for each image that has masks, with a label for each connected region."""
+    class_lists = ClassLists(tree)
+    sheets = []
+    unnamed: dict[Path, set[str]] = defaultdict(set)
+    for path, stem in tree.masks.items():
+        shape, layers = _read_layers(path)
+        if sheet := tree.sheet(path, stem, size=shape):
+            names = class_lists.beside(path)[1]
+            for keys, pixels in layers:
+                name = next((names[key] for key in keys if key in names), None)
+                if name is None:
+                    unnamed[path.parent].add(keys[0])
+                if not _BACKGROUND.fullmatch(name or ""):
+                    sheet.add_regions(name or keys[0], pixels)
+            sheets.append(sheet)
+    binary = set().union(*unnamed.values()) in ({"1"}, {_WHITE})
+    merged: dict[Path, Sheet] = {}
+    for sheet in sheets:
+        values = unnamed[sheet.source.parent]
+        name = (
+            tree.class_folder(sheet.source) or tree.class_folder(sheet.image) or (UNNAMED if binary else "")
+        )
+        if name and len(values) == 1:
+            sheet.labels = [replace(one, name=name) if one.name in values else one for one in sheet.labels]
+        if merged.setdefault(sheet.image, sheet) is not sheet:
+            merged[sheet.image].labels += sheet.labels
+    yield from _without_contradictions(tree, list(merged.values()))
+
+
+def _without_contradictions(tree: Tree, sheets: list[Sheet]) -> Iterator[Sheet]:
+    """An empty mask means clean, except for the odd one among images filed under a class of defect."""
+    folders = Counter((sheet.image.parent, bool(sheet.labels)) for sheet in sheets)
+    for sheet in sheets:
+        is_odd = folders[sheet.image.parent, True] > 4 * folders[sheet.image.parent, False]
+        if not sheet.labels and is_odd and tree.class_folder(sheet.image):
+            tree.unusable.add(sheet.image)
+            tree.problems["masks are empty though filed under a class, and were left out"].append(
+                str(sheet.source)
+            )
+        else:
+            yield sheet
+
+
+def _read_layers(path: Path) -> tuple[tuple[int, int], _Layers]:
+    if path.suffix.lower() == ".npy":
+        grey = read_image(path)
+        return grey.shape, _grey_layers(grey, lossy=False)
+    try:
+        with Image.open(path) as picture:
+            shape, lossy = (picture.height, picture.width), picture.format == "JPEG"
+            if picture.mode not in ("P", "PA", "LA", "RGB", "RGBA"):
+                return shape, _grey_layers(np.array(picture), lossy)
+            indices = np.array(picture) if picture.mode == "P" else None
+            rgba = np.array(picture.convert("RGBA"))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"the mask {path} cannot be read ({error}); correct or remove it") from error
+    rgb = rgba[..., :3] * (rgba[..., 3:] > 0)
+    if not rgb.any() and rgba[..., 3].min() == 0:  # Black paint on a clear layer.
+        return shape, _grey_layers(rgba[..., 3], lossy)
+    if lossy or (rgb == rgb[..., :1]).all():
+        return shape, _grey_layers(rgb.max(axis=2), lossy)
+    return shape, _colour_layers(path, rgb, indices)
+
+
+def _colour_layers(path: Path, rgb: np.ndarray, indices: np.ndarray | None) -> _Layers:
+    codes = rgb @ np.array([1 << 16, 1 << 8, 1], np.int32)
+    if indices is not None and codes.all():  # A palette without black: its first entry is the background.
+        codes[indices == 0] = 0
+    colours = np.unique(codes[codes > 0])
+    if len(colours) > _MAX_CLASSES:
+        raise InputError(f"the mask {path} has {len(colours):,} colours; save it with one for each class")
+    layers: _Layers = []
+    for code in colours:
+        pixels = codes == code
+        colour = colour_key(*int(code).to_bytes(3))
+        if indices is None:
+            layers.append(((colour,), pixels))
+        elif (index := int(indices[pixels][0])) != 255 or colour != _VOC_VOID:
+            layers.append(((str(index), colour), pixels))
+    return [layer for layer in layers if layer[0] != (_VOC_VOID,)]
+
+
+def _grey_layers(grey: np.ndarray, lossy: bool) -> _Layers:
+    """A layer for each grey level, unless the levels are the soft edge of a single shape."""
+    if lossy:
+        return [((_WHITE,), grey >= 128)] if grey.max() >= 128 else []
+    levels = np.unique(grey[grey > 0])
+    if grey.dtype == bool or list(levels) == [65535]:
+        return [((_WHITE,), grey > 0)] if len(levels) else []
+    small = levels[levels <= _MAX_CLASSES]
+    if len(levels) > max(len(small), 1) and _is_soft(grey, levels):
+        return [((_WHITE,), grey > levels[-1] / 2)]
+    if len(small) and list(levels[len(small) :]) == [255]:  # Beside class numbers, 255 means "not judged".
+        levels = small
+    return [((f"{level:g}",), grey == level) for level in levels]
+
+
+def _is_soft(grey: np.ndarray, levels: np.ndarray) -> bool:
+    """Whether the in-between greys mostly lie on slopes, between a darker and a lighter neighbour."""
+    from scipy import ndimage
+
+    if len(levels) > _MAX_CLASSES:
+        return True
+    between = (grey > 0) & (grey < levels[-1])
+    on_slope = (ndimage.minimum_filter(grey, 5) < grey) & (ndimage.maximum_filter(grey, 5) > grey)
+    return bool(on_slope[between].mean() > 0.75)
