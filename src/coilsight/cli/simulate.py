@@ -1,5 +1,54 @@
 """Commands that write simulated data."""
 
+from typing import Annotated
+
 import typer
 
+from coilsight.cli.common import AsJson, OutputFolder, Overwrite, Seed, Threads, print_json, progress_bar
+
 app = typer.Typer(no_args_is_help=True)
+
+
+@app.command()
+def strip(
+    output: OutputFolder,
+    coils: Annotated[int, typer.Option(min=0, help="Coils in the archive.")] = 3,
+    length_m: Annotated[float, typer.Option(help="Length of each coil.")] = 10,
+    width_px: Annotated[int, typer.Option(help="Width of the images.")] = 1024,
+    pixel_mm: Annotated[str, typer.Option(metavar="ACROSS,ALONG", help="Size of a pixel.")] = "0.5,0.5",
+    marks_per_mpx: Annotated[float, typer.Option(help="Marks on a side in a million pixels.")] = 6,
+    harmless_share: Annotated[float, typer.Option(help="Share of the marks that are no defect.")] = 0.8,
+    roll_mm: Annotated[
+        float, typer.Option(help="Diameter of the damaged roll that marks every third coil; 0 for none.")
+    ] = 420,
+    training_images: Annotated[int, typer.Option(min=0, help="Annotated images to write.")] = 80,
+    backlit: Annotated[bool, typer.Option("--backlit", help="Also write the back-lit view.")] = False,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+    threads: Threads = None,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate coils to inspect, annotated images to train on, and a cost file."""
+    from coilsight.workflows.simulate_strip import simulate_strip
+
+    with progress_bar() as progress:
+        result = simulate_strip(
+            output,
+            coils=coils,
+            length_m=length_m,
+            width_px=width_px,
+            pixel_size=pixel_mm,
+            marks_per_mpx=marks_per_mpx,
+            harmless_share=harmless_share,
+            roll_mm=roll_mm,
+            training_images=training_images,
+            backlit=backlit,
+            seed=seed,
+            overwrite=overwrite,
+            threads=threads,
+            progress=progress,
+        )
+    if as_json:
+        print_json(result.summary())
+    else:
+        print("\n".join(result.lines()))

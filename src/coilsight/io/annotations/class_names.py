@@ -14,7 +14,7 @@ from coilsight.schema import NO_DEFECT, name_key
 Aliases = Mapping[str, str] | Sequence[str]
 """New names by old name, or texts of the form `OLD=NEW`. The new name `none` drops the labels."""
 
-_MANY_LABELS = 10
+_MANY_LABELS = 20
 
 
 def settle_names(sheets: list[Sheet], aliases: Aliases | None) -> list[str]:
@@ -68,6 +68,6 @@ def _doubt(name: str, counts: Counter[str], source: Path) -> str | None:
     if near := get_close_matches(name_key(name), commoner, 1, 0.85):
         other = commoner[near[0]]
         return f"{where} looks like '{other}'; if they are the same, give --alias '{name}={other}'"
-    if counts[name] == 1 and letters(name) and (counts.total() >= _MANY_LABELS or len(name) == 1):
+    if counts[name] == 1 and letters(name) and (max(counts.values()) >= _MANY_LABELS or len(name) == 1):
         return f"{where} may be a slip; --alias '{name}=CLASS' renames it and --alias '{name}=none' drops it"
     return None
