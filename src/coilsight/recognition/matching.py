@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike
 MAX_DETECTIONS = 100
 """Average precision counts this many detections of each class in an image, as COCO does."""
 
+_RIM_PX = 8
+_MAX_GROWTH = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
@@ -41,18 +44,28 @@ def box_iou(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12)
 
 
-def touches(detected: ArrayLike, labelled: ArrayLike) -> np.ndarray:
-    """Whether each detection shows each label: half of the smaller box or more lies in the larger.
+def fits(detected: ArrayLike, labelled: ArrayLike, masks: Sequence[np.ndarray | None] = ()) -> np.ndarray:
+    """How well each detection shows each label: their IoU where it does at all, and 0 elsewhere.
 
-    This is the operator's question, "was I shown the defect?". It accepts a fragment inside a large label
-    and a rim around a tiny one, which intersection over union does not.
+    This is the operator's question, "was I shown the defect?". Half of the smaller box must lie in the
+    larger, which accepts a fragment of a large defect and a rim around a tiny one. A detection many times the
+    size of a label does not show it, nor does one that misses its box-sized outline, if `masks` has one.
     """
-    return overlaps(detected, labelled) >= np.minimum(areas(detected)[:, None], areas(labelled)) / 2
+    found, labels = _boxes(detected), _boxes(labelled)
+    shows = overlaps(found, labels) >= np.minimum(areas(found)[:, None], areas(labels)) / 2
+    shows &= areas(found)[:, None] <= _MAX_GROWTH * (labels[:, 2:] + _RIM_PX).prod(axis=1)
+    for column, mask in enumerate(masks):
+        if mask is None:
+            continue
+        for index in np.flatnonzero(shows[:, column]):
+            corner = found[index, :2] - labels[column, :2]
+            (top, left), (bottom, right) = np.clip([corner, corner + found[index, 2:]], 0, None).astype(int)
+            shows[index, column] = mask[top:bottom, left:right].any()
+    return np.where(shows, box_iou(found, labels), 0)
 
 
-def assign(detected: ArrayLike, labelled: ArrayLike) -> np.ndarray:
-    """For each detection, the label that it `touches` and fits best, or -1. Several may share a label."""
-    fit = np.where(touches(detected, labelled), box_iou(detected, labelled), 0)
+def best(fit: np.ndarray) -> np.ndarray:
+    """For each row of `fits`, or of its transpose, the column that fits best, or -1 if none does."""
     return np.column_stack([np.zeros(len(fit)), fit]).argmax(axis=1) - 1
 
 
@@ -61,10 +74,10 @@ def match(detected: ArrayLike, labelled: ArrayLike, min_iou: float = 0.5) -> np.
     iou = box_iou(detected, labelled)
     taken = np.full(len(iou), -1)
     for index in np.flatnonzero((iou >= min_iou).any(axis=1)):
-        best = iou.shape[1] - 1 - iou[index, ::-1].argmax()  # Of equals, COCO takes the last.
-        if iou[index, best] >= min_iou:
-            taken[index] = best
-            iou[:, best] = -1
+        label = iou.shape[1] - 1 - iou[index, ::-1].argmax()  # Of equals, COCO takes the last.
+        if iou[index, label] >= min_iou:
+            taken[index] = label
+            iou[:, label] = -1
     return taken
 
 

@@ -163,7 +163,7 @@ class StripSimulator:
     def truth(self, rows: int, coil: str = "") -> pl.DataFrame:
         """Every mark in the first `rows` rows, with the leading columns of the defect table and `class`."""
         across, along = self.pixel_size.across_mm, self.pixel_size.along_mm
-        records = []
+        records: list[tuple[object, ...]] = []
         for start in range(0, rows, SECTION_ROWS):
             for mark in self.marks(start, min(start + SECTION_ROWS, rows)):
                 if mark.row < start:

@@ -22,7 +22,7 @@ def read(tree: Tree) -> Iterator[Sheet]:
             continue
         with reading(path, NAME):
             size = content.get("imageHeight"), content.get("imageWidth")
-            if sheet := tree.sheet(path, path.stem, content.get("imagePath"), size=size):
+            if sheet := tree.sheet(path, path.stem, content.get("imagePath", ""), size=size):
                 for shape in content["shapes"]:
                     _add(sheet, shape)
                 yield sheet

@@ -1,5 +1,6 @@
 """Severstal-style tables: pairs of start and length, counted from 1 down the columns."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from coilsight.io.annotations.tree import Tree, read_label_text, reading
 NAME = "run lengths"
 
 _COLUMNS = ("ImageId", "ClassId", "ImageId_ClassId", "EncodedPixels")
+_HEADER = re.compile("encoded[ _-]?pixels", re.IGNORECASE)
 
 
 def read(tree: Tree) -> Iterator[Sheet]:
     """A sheet for each listed image and, since these tables list only defects, for the others beside it."""
     for path in tree.with_suffix(".csv", ".tsv"):
-        if "submission" in path.stem.lower() or "encodedpixels" not in read_label_text(path)[:4096].lower():
+        if "submission" in path.stem.lower() or not _HEADER.search(read_label_text(path), 0, 4096):
             continue
         sheets: dict[str, Sheet | None] = {}
         for image, name, runs in _rows(path):
