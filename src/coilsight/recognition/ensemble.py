@@ -1,0 +1,239 @@
+"""The default model: extremely randomised trees beside gradient-boosted ones.
+
+The two err differently, and their calibrated blend beats either on small, unbalanced tables.
+"""
+
+import re
+from dataclasses import dataclass, replace
+
+import numba
+import numpy as np
+
+from coilsight.recognition.trees import Trees
+
+_FEATURE_SHARE = 0.8
+_MAX_ROWS_A_TREE = 50_000
+_BOOSTED_FLOOR = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble(Trees):
+    """Outputs `[0, classes)` are the randomised trees' vote shares; the next are the boosted log-odds."""
+
+    @classmethod
+    def fit(
+        cls, values: np.ndarray, truth: np.ndarray, classes: int, *, seed: int, effort: float
+    ) -> "Ensemble":
+        """Grow both kinds of tree. Larger tables get fewer trees, as they need fewer."""
+        edges = np.array([_bin_edges(column, truth) for column in values.T])
+        bins = np.column_stack(
+            [np.searchsorted(e, column) for e, column in zip(edges, values.T, strict=True)]
+        )
+        bins = bins.astype(np.uint8)
+        count = max(round(effort * np.clip(600_000 / len(truth), 60, 300)), 1)
+        most_rounds = 120 if len(truth) < 4000 else 50
+        rounds = max(round(effort * np.clip(1200 / classes, 30, most_rounds)), 1)
+        parts = [
+            *random_trees(bins, truth, classes, count, seed),
+            *boosted_trees(bins, truth, classes, rounds, seed),
+        ]
+        trees = Trees.join(parts)
+        return cls(**vars(replace(trees, threshold=edges[trees.feature, trees.threshold.astype(np.intp)])))
+
+    def check(self, features: int, classes: int) -> None:
+        super().check(features, 2 * classes)
+
+    def evidence(self, values: np.ndarray, classes: int) -> np.ndarray:
+        """Each member's log-probabilities, (members, rows, classes)."""
+        sums = self.sums(values, 2 * classes)
+        votes, odds = sums[:, :classes], sums[:, classes:]
+        boosted = np.exp(odds - odds.max(axis=1, keepdims=True))
+        boosted /= boosted.sum(axis=1, keepdims=True)
+        # No vote means unlikely, not impossible: each class gets one more, of the size `amount[0]`.
+        return np.log(np.stack([votes + self.amount[0], boosted + _BOOSTED_FLOOR]))
+
+
+def _bin_edges(column: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """256 rising edges between a feature's values, padded with infinity.
+
+    Most follow the quantiles; some follow them with every class weighed alike, so that a rare class in a tail
+    gets bins of its own; and some are evenly spaced, so that wide gaps get an edge.
+    """
+    distinct, index = np.unique(column, return_inverse=True)
+    below = np.arange(len(distinct) - 1)
+    if len(below) > 255:
+        plain = np.cumsum(np.bincount(index))
+        balanced = np.cumsum(np.bincount(index, 1 / np.bincount(truth)[truth]))
+        scales = ((plain, 0, 160), (balanced, 0, 64), (distinct, distinct[0], 31))
+        cuts = [np.searchsorted(rise, np.linspace(low, rise[-1], n + 2)[1:-1]) - 1 for rise, low, n in scales]
+        below = np.unique(np.clip(np.concatenate(cuts), 0, len(distinct) - 2))
+    edges = np.full(256, np.inf)
+    edges[: len(below)] = distinct[below] / 2 + distinct[below + 1] / 2
+    return edges
+
+
+def boosted_trees(bins: np.ndarray, truth: np.ndarray, classes: int, rounds: int, seed: int) -> list[Trees]:
+    """LightGBM's trees for the outputs `[classes, 2 * classes)`."""
+    import lightgbm
+
+    settings = {
+        "objective": "multiclass",
+        "num_class": classes,
+        "learning_rate": min(12 / rounds, 0.25),
+        "num_leaves": 16,
+        "max_depth": 7,
+        "min_data_in_leaf": 3,
+        "min_data_in_bin": 1,
+        "max_bin": 63,
+        "feature_fraction": 0.5,
+        "lambda_l2": 1,
+        "extra_trees": True,
+        "use_missing": False,
+        "force_col_wise": True,
+        "num_threads": 1,
+        "seed": seed % 2**31,
+        "verbose": -1,
+    }
+    data = lightgbm.Dataset(bins.astype(np.float32), truth)
+    booster = lightgbm.train(settings, data, rounds, keep_training_booster=True)
+    return from_lightgbm(booster.model_to_string(), classes)
+
+
+def from_lightgbm(model: str, classes: int) -> list[Trees]:
+    """Trees from LightGBM's text, where a negative child `~i` is leaf `i`."""
+    fields = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
+    lines = zip(*(re.findall(f"\n{field}=(.*)", model) for field in fields), strict=True)
+    trees = []
+    for number, tree in enumerate(lines):
+        feature, threshold, left, right, leaves = (np.array(line.split(), np.float64) for line in tree)
+        splits, padding = len(feature), np.zeros(len(leaves))
+        children = np.repeat(np.arange(splits + len(leaves))[:, None], 2, axis=1)
+        children[:splits, 0], children[:splits, 1] = left, right
+        trees.append(
+            Trees(
+                roots=np.zeros(1),
+                children=np.where(children < 0, splits + ~children, children),
+                feature=np.concatenate([feature, padding]),
+                threshold=np.concatenate([threshold, padding]),
+                output=np.full(len(children), classes + number % classes),
+                amount=np.concatenate([np.zeros(splits), leaves]),
+            )
+        )
+    return trees
+
+
+def random_trees(bins: np.ndarray, truth: np.ndarray, classes: int, count: int, seed: int) -> list[Trees]:
+    """Extremely randomised trees (Geurts, Ernst and Wehenkel) that vote on the outputs `[0, classes)`.
+
+    On bytes, one pass over a node's rows tries all features at once, which scikit-learn's trees cannot do.
+    """
+    random = np.random.default_rng(seed)
+    padded = np.pad(bins, ((0, 0), (0, -bins.shape[1] % 32)))
+    size = min(len(truth), _MAX_ROWS_A_TREE)
+    counts = np.arange(size + 1)
+    entropy = counts * np.log(np.maximum(counts, 1))
+    trees = []
+    for _ in range(count):
+        rows = np.arange(size) if size == len(truth) else np.sort(random.choice(len(truth), size, False))
+        nodes = _grow(padded, truth, classes, rows, entropy, random)
+        votes = np.full(len(nodes), 1 / count)
+        trees.append(Trees(np.zeros(1), nodes[:, :2], nodes[:, 2], nodes[:, 3], nodes[:, 4], votes))
+    return trees
+
+
+@numba.njit(cache=True, nogil=True)
+def _grow(
+    bins: np.ndarray,
+    truth: np.ndarray,
+    classes: int,
+    rows: np.ndarray,
+    entropy: np.ndarray,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """One tree as rows of (left, right, feature, threshold, class, first row, end row)."""
+    width = bins.shape[1]
+    smallest_split = max(2, len(rows) // 2500)
+    nodes = np.zeros((2 * len(rows), 7), np.int32)
+    nodes[0, 6], made, node = len(rows), 1, 0
+    low, high, cuts = np.empty(width, np.uint8), np.empty(width, np.uint8), np.empty(width, np.uint8)
+    totals, above = np.empty(classes, np.int32), np.empty((classes, width), np.int32)
+    while node < made:
+        start, end = nodes[node, 5], nodes[node, 6]
+        own = rows[start:end]
+        # A mixed leaf votes as one of its rows does, which over many trees gives the classes' shares.
+        nodes[node, 0] = nodes[node, 1] = node
+        nodes[node, 4] = truth[own[int(random.random() * len(own))]]
+        totals[:] = 0
+        for row in own:
+            totals[truth[row]] += 1
+        if len(own) >= smallest_split and totals[nodes[node, 4]] < len(own):
+            _ranges(bins, own, low, high)
+            for f in range(width):
+                if high[f] > low[f]:
+                    cuts[f] = low[f] + int(random.random() * (high[f] - low[f]))
+            _count_above(bins, truth, own, cuts, above)
+            best = _best_feature(low, high, totals, above, entropy, random)
+            if best >= 0:
+                middle = 0
+                for i in range(len(own)):
+                    row = own[i]
+                    own[i], own[middle] = own[middle], row
+                    middle += bins[row, best] <= cuts[best]
+                nodes[node, 0], nodes[node, 1], nodes[node, 2], nodes[node, 3] = (
+                    made,
+                    made + 1,
+                    best,
+                    cuts[best],
+                )
+                nodes[made, 5], nodes[made, 6] = start, start + middle
+                nodes[made + 1, 5], nodes[made + 1, 6] = start + middle, end
+                made += 2
+        node += 1
+    return nodes[:made].copy()
+
+
+@numba.njit(cache=True, nogil=True)
+def _ranges(bins: np.ndarray, rows: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+    low[:], high[:] = 255, 0
+    for row in rows:
+        for f in range(bins.shape[1]):
+            value = bins[np.uint64(row), f]
+            low[f], high[f] = min(low[f], value), max(high[f], value)
+
+
+@numba.njit(cache=True, nogil=True)
+def _count_above(
+    bins: np.ndarray, truth: np.ndarray, rows: np.ndarray, cuts: np.ndarray, above: np.ndarray
+) -> None:
+    above[:] = 0
+    for row in rows:
+        label = np.uint64(truth[row])
+        for f in range(bins.shape[1]):
+            above[label, f] += np.int32(bins[np.uint64(row), f] > cuts[f])
+
+
+@numba.njit(cache=True, nogil=True)
+def _best_feature(
+    low: np.ndarray,
+    high: np.ndarray,
+    totals: np.ndarray,
+    above: np.ndarray,
+    entropy: np.ndarray,
+    random: np.random.Generator,
+) -> int:
+    """The feature, among a random share of them, whose cut leaves least entropy; -1 if none varies."""
+    present, rows = np.flatnonzero(totals), totals.sum()
+    best, least = -1, np.inf
+    for f in range(len(low)):
+        if high[f] > low[f]:
+            left_over, rows_above = 0.0, 0
+            for label in present:
+                left_over -= entropy[above[label, f]] + entropy[totals[label] - above[label, f]]
+                rows_above += above[label, f]
+            # The draw breaks ties, and puts a feature that sits this node out behind all the others.
+            draw = random.random()
+            left_over += entropy[rows_above] + entropy[rows - rows_above] + 1e-7 * draw
+            left_over += 1e7 * (draw > _FEATURE_SHARE)
+            if left_over < least:
+                best, least = f, left_over
+    return best
