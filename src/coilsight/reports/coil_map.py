@@ -161,7 +161,7 @@ def _draw_side(marks: pl.DataFrame) -> dict[str, Any]:
         "count": len(real),
         "marks": shown.to_dicts(),
         "density": _density(real) if dense else "",
-        "profile": (counts / counts.max()).round(2).tolist() if len(real) >= _PROFILE_BINS else [],
+        "profile": (counts / counts.max()).round(2).tolist() if dense else [],
     }
 
 

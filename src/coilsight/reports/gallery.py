@@ -12,8 +12,8 @@ from coilsight.reports.page import PALETTE, picture_uri, render
 _MAX_ASPECT = 8
 """A picture that is longer than this is squeezed, so that a long scratch stays visible."""
 
-_MIN_CONTRAST = 0.5
-"""The narrowest range of levels, relative to their median, that is stretched from black to white."""
+_MIN_REACH = 0.25
+"""The median level shows as mid grey. Black and white are at least this share of it away, to calm noise."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class Picture:
         sampled = pixels[:: max(rows // (8 * size[1]), 1), :: max(cols // (8 * size[0]), 1)]
         levels = _shrink(sampled, size)
         low, middle, high = np.percentile(levels, [0.1, 50, 99.9])
-        margin = max(_MIN_CONTRAST * middle - (high - low), 1) / 2
-        grey = np.interp(levels, [max(low - margin, 0), high + margin], [0, 255]).astype(np.uint8)
+        reach = max(middle - low, high - middle, _MIN_REACH * middle, 1)
+        grey = np.interp(levels, [max(middle - reach, 0), middle + reach], [0, 255]).astype(np.uint8)
         return cls(grey, None if mask is None else _shrink(mask, size) > 0, rows, cols, aspect)
 
 

@@ -48,7 +48,7 @@ def number(value: Any) -> str:
         return "–"
     if isinstance(value, bool) or not isinstance(value, int | float | np.number):
         return str(value)
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(float(value)) >= 100 else f"{value:.3g}"
 
 
 def percent(share: float | None) -> str:
