@@ -30,6 +30,18 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def refuse_overwrite(output: PathLike | None, *inputs: object) -> None:
+    """Stop if `output` is the same file as one of the `inputs`. Inputs that are not paths are passed over."""
+    if output is not None and Path(output).exists():
+        for source in inputs:
+            if (
+                isinstance(source, str | os.PathLike)
+                and Path(source).exists()
+                and Path(output).samefile(source)
+            ):
+                raise InputError(f"{output} is also an input; choose another name for the output")
+
+
 def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic_path(path) as scratch:

@@ -21,6 +21,9 @@ Costs = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Cost file. Without one, every mistake costs 1.")
 ]
 Encoding = Annotated[str | None, typer.Option(help="Text encoding of tables.  [default: detected]")]
+Decimal = Annotated[
+    str | None, typer.Option(metavar="MARK", help="Decimal mark of tables, '.' or ','.  [default: detected]")
+]
 Columns = Annotated[
     list[str] | None,
     typer.Option(metavar="OURS=THEIRS", help="Map a header, as in 'down_m=Position [m]'. Can be repeated."),

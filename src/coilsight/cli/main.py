@@ -8,13 +8,13 @@ from typing import Annotated, Any
 import typer
 
 from coilsight import __version__
-from coilsight.cli import annotations, grading, inspection, marking, recognition, simulate
+from coilsight.cli import annotations, grading, inspection, marking, recognition, simulate, station
 from coilsight.errors import CoilsightError
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for module in (inspection, recognition, annotations, grading, marking):
+for module in (inspection, recognition, annotations, grading, marking, station):
     app.add_typer(module.app)
 app.add_typer(simulate.app, name="simulate", help="Write simulated data, with its ground truth.")
 
