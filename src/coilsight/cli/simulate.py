@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from coilsight.cli.common import AsJson, OutputFolder, Overwrite, Seed, Threads, print_json, progress_bar
+from coilsight.cli.grading import present
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -52,3 +53,53 @@ def strip(
         print_json(result.summary())
     else:
         print("\n".join(result.lines()))
+
+
+@app.command()
+def tasks(
+    output: OutputFolder,
+    task: Annotated[
+        list[str] | None, typer.Option(help="Comp1-7, Simple1-3 or SI1-5. Can be repeated.  [default: all]")
+    ] = None,
+    sets: Annotated[int, typer.Option(help="Sets for each task; a fifth of them is the test part.")] = 20_000,
+    redraw: Annotated[bool, typer.Option("--redraw", help="Move the tasks' limits at random.")] = False,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate Gyimesi's 15 tasks: sets of defects to be classed as good or bad."""
+    from coilsight.workflows.simulate_sets import simulate_tasks
+
+    with progress_bar() as progress:
+        result = simulate_tasks(
+            output, task, sets=sets, redraw=redraw, seed=seed, overwrite=overwrite, progress=progress
+        )
+    present(result, as_json)
+
+
+@app.command()
+def plant(
+    output: OutputFolder,
+    coils: Annotated[int, typer.Option(help="Inspected coils.")] = 500,
+    orders: Annotated[int, typer.Option(help="Orders, for four fifths of the coils' weight in all.")] = 50,
+    defects_per_coil: Annotated[float, typer.Option(help="Candidates on an average coil.")] = 120,
+    wrong_verdicts: Annotated[
+        float, typer.Option(min=0, max=1, help="Share of verdicts that are wrong.")
+    ] = 0.05,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate a plant: defect tables, specifications, an inspector's verdicts, orders and rolls."""
+    from coilsight.workflows.simulate_sets import simulate_plant
+
+    result = simulate_plant(
+        output,
+        coils=coils,
+        orders=orders,
+        defects_per_coil=defects_per_coil,
+        wrong_verdicts=wrong_verdicts,
+        seed=seed,
+        overwrite=overwrite,
+    )
+    present(result, as_json)

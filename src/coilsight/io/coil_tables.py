@@ -1,0 +1,297 @@
+"""The tables that grading starts from, read from files or taken from memory, under an import profile."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from coilsight.errors import InputError
+from coilsight.files import PathLike
+from coilsight.grading.classes import probability_columns
+from coilsight.grading.joins import match_ids, one_row_each, refuse_twins, some
+from coilsight.grading.verdicts import PLACING_COLUMNS, VERDICTS
+from coilsight.io.cells import as_text
+from coilsight.io.headers import find_header, missing_column, unit_factor
+from coilsight.io.profiles import Profile
+from coilsight.io.tables import read_table
+from coilsight.schema import PROBABILITY_PREFIX, SIDES, name_key
+
+TableSource = PathLike | pl.DataFrame | Any
+"""A file, or a Polars or pandas table."""
+
+_COIL_NUMBERS = ("length_m", "width_mm", "coverage", "thickness_mm", "weight_t")
+_VERDICT_WORDS = {
+    **dict.fromkeys(["passed", "ok", "good", "accept", "accepted"], "pass"),
+    **dict.fromkeys(["failed", "nok", "bad", "reject", "rejected"], "fail"),
+    "held": "hold",
+}
+_LEAST_STRANGERS = 3
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _name(source: TableSource, kind: str) -> str:
+    return str(source) if is_path(source) else f"the table of {kind}"
+
+
+def _from_memory(
+    source: Any, name: str, mapping: Mapping[str, str], text: Sequence[str], numbers: Sequence[str]
+) -> pl.DataFrame:
+    """Give a table's columns our names, units and types."""
+    if not isinstance(source, pl.DataFrame):
+        if not hasattr(source, "columns"):
+            raise InputError(f"{name} must be a file or a data frame, not {type(source).__name__}")
+        cells = {
+            str(key): source[key].astype(object).where(source[key].notna(), None) for key in source.columns
+        }
+        source = pl.DataFrame({key: column.tolist() for key, column in cells.items()}, strict=False)
+    columns = {}
+    for ours in dict.fromkeys([*text, *numbers, *mapping]):
+        theirs = find_header(mapping.get(ours, ours), source.columns, name) or find_header(
+            ours, source.columns, name
+        )
+        if theirs is None:
+            continue
+        column = source[theirs]
+        if ours in text:
+            column = as_text(column, keep_spaces=ours == "coil", guarded=False)
+        elif ours in numbers:
+            factor = unit_factor(ours, theirs)
+            column = column.cast(pl.Float64, strict=False).fill_nan(None)
+            column = column if factor == 1 else column * factor.numerator / factor.denominator
+        columns[theirs] = column.alias(ours)
+    return source.drop(columns).with_columns(columns.values()) if columns else source
+
+
+def load_table(
+    source: TableSource,
+    kind: str,
+    profile: Profile,
+    *,
+    required: Sequence[str],
+    text: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+) -> pl.DataFrame:
+    """A table of the given kind (a key of the profile's `columns`). Its first required column is its ID."""
+    key, name = required[0], _name(source, kind)
+    mapping = dict(getattr(profile.columns, kind))
+    if key == "coil" and "coil" in profile.columns.defects:
+        mapping.setdefault("coil", profile.columns.defects["coil"])
+    if is_path(source):
+        table = read_table(
+            source,
+            required=required,
+            text=text,
+            numbers=numbers,
+            verbatim=[key] if key == "coil" else [],
+            columns=mapping,
+            encoding=profile.encoding,
+            decimal=profile.decimal,
+        )
+    else:
+        table = _from_memory(source, name, mapping, [key, *text], numbers)
+        for column in (column for column in required if column not in table.columns):
+            raise missing_column(column, table.columns, name, "add it")
+    if table[key].null_count():
+        row = table[key].is_null().arg_true()[0] + 1
+        raise InputError(f"{name}: row {row:,} below the header has no {key}; fill it in or remove the row")
+    return table
+
+
+def _translated(table: pl.DataFrame, column: str, meaning: Callable[[str], str]) -> pl.DataFrame:
+    if column not in table.columns:
+        return table
+    changes = {
+        text: new for text in table[column].drop_nulls().unique().sort() if (new := meaning(text)) != text
+    }
+    return table.with_columns(pl.col(column).replace(changes)) if changes else table
+
+
+def _keyed(words: Mapping[str, str]) -> dict[str, str]:
+    return {name_key(theirs): ours for theirs, ours in words.items()}
+
+
+def _with_sides(table: pl.DataFrame, column: str, profile: Profile, name: str) -> pl.DataFrame:
+    words = {side: side for side in SIDES} | _keyed(profile.sides)
+
+    def side(text: str) -> str:
+        parts = (
+            [name_key(text)]
+            if name_key(text) in words
+            else re.split(r"\s*(?:[,;+/&|]|\sand\s|\s)\s*", name_key(text))
+        )
+        if not set(parts) <= set(words):
+            raise InputError(
+                f"{name}: '{text}' in the column '{column}' is not top, bottom or both; "
+                "map it under [sides] in an import profile (--profile)"
+            )
+        sides = {words[part] for part in parts}
+        return sides.pop() if len(sides) == 1 else "both"
+
+    return _translated(table, column, side)
+
+
+def _with_classes(defects: pl.DataFrame, profile: Profile) -> pl.DataFrame:
+    """Rename classes and their probabilities. Classes that become one add their probabilities up."""
+    words = _keyed(profile.classes)
+    merged: dict[str, list[str]] = {}
+    for theirs, column in probability_columns(defects.columns).items():
+        merged.setdefault(PROBABILITY_PREFIX + name_key(words.get(theirs, theirs)), []).append(column)
+    sums = [
+        pl.sum_horizontal(pl.col(columns).cast(pl.Float64, strict=False), ignore_nulls=False).alias(ours)
+        for ours, columns in merged.items()
+        if columns != [ours]
+    ]
+    replaced = [column for columns in merged.values() for column in columns if column not in merged]
+    return _translated(
+        defects.with_columns(sums).drop(replaced), "class", lambda text: words.get(name_key(text), text)
+    )
+
+
+def _from_our_origin(
+    table: pl.DataFrame, coils: pl.DataFrame, profile: Profile, along: Sequence[str]
+) -> pl.DataFrame:
+    """Measure from the head and the left edge. Without the coil's size, that position becomes unknown."""
+
+    def size(name: str) -> pl.Expr:
+        if name not in coils.columns:
+            return pl.lit(None, pl.Float64)
+        return pl.col("coil").replace_strict(
+            coils["coil"], coils[name], default=None, return_dtype=pl.Float64
+        )
+
+    origin = profile.origin
+    if origin.down == "tail":
+        table = table.with_columns(
+            (size("length_m") - pl.col(name)).alias(name) for name in along if name in table.columns
+        )
+    if "cross_mm" in table.columns and (origin.cross != "left" or origin.bottom_mirrored):
+        width, cross = size("width_mm"), pl.col("cross_mm")
+        cross = {"left": cross, "right": width - cross}.get(origin.cross, cross + width / 2)
+        if origin.bottom_mirrored:
+            side = pl.col("side") if "side" in table.columns else pl.lit(None, pl.String)
+            cross = pl.when(side == "bottom").then(width - cross).when(side.is_not_null()).then(cross)
+        table = table.with_columns(cross_mm=cross)
+    return table
+
+
+def _load_coils(source: TableSource, profile: Profile) -> pl.DataFrame:
+    name = _name(source, "coils")
+    coils = load_table(
+        source, "coils", profile, required=["coil"], text=["sides", "grade"], numbers=_COIL_NUMBERS
+    )
+    if "sides" not in coils.columns and (header := find_header("side", coils.columns, name)):
+        coils = coils.rename({header: "sides"}).cast({"sides": pl.String})
+    coils = one_row_each(_with_sides(coils, "sides", profile, name), "coil", name)
+    if (
+        "coverage" in coils.columns
+        and (odd := coils.filter(~pl.col("coverage").is_between(0, 1 + 1e-9))).height
+    ):
+        raise InputError(
+            f"{name}: coil '{odd['coil'][0]}' has the coverage {odd['coverage'][0]:g}, which is no share from "
+            "0 to 1; for per cent, head the column 'coverage [%]' and map it in an import profile"
+        )
+    return coils
+
+
+def load_verdicts(source: TableSource, profile: Profile) -> pl.DataFrame:
+    """Inspectors' verdicts as `coil` and `verdict`: `pass`, `fail`, `hold` or empty."""
+    name = _name(source, "verdicts")
+    table = load_table(source, "verdicts", profile, required=["coil", "verdict"], text=["verdict"])
+    words = {word: word for word in VERDICTS} | _VERDICT_WORDS | _keyed(profile.verdicts)
+
+    def verdict(text: str) -> str:
+        if name_key(text) not in words:
+            raise InputError(
+                f"{name}: the verdict '{text}' is not pass, fail or hold; "
+                "map it under [verdicts] in an import profile (--profile)"
+            )
+        return words[name_key(text)]
+
+    return one_row_each(_translated(table.select("coil", "verdict"), "verdict", verdict), "coil", name)
+
+
+@dataclass(frozen=True)
+class CoilTables:
+    """Defects, coils and gaps that fit together: every coil of any table has a row in `coils`."""
+
+    defects: pl.DataFrame
+    coils: pl.DataFrame
+    gaps: pl.DataFrame | None
+    unlisted: list[str] = field(default_factory=list)
+    """Coils with defects or gaps that the coil table lacks."""
+    without_defects: list[str] = field(default_factory=list)
+    """Coils of the coil table that have no defect."""
+    files: tuple[Path, ...] = ()
+
+
+def _sources(
+    defects: TableSource, coils: TableSource | None, gaps: TableSource | None
+) -> list[TableSource | None]:
+    """The three tables, from an inspection's folder or result where they are not given."""
+    names = ("defects", "coils", "gaps")
+    if is_path(defects) and Path(defects).is_dir():
+        files = [[Path(defects, name + suffix) for suffix in (".csv", ".parquet")] for name in names]
+        own: list[Any] = [next((path for path in paths if path.is_file()), None) for paths in files]
+        if own[0] is None:
+            raise InputError(f"{defects} has no defects.csv; give a table, or a folder that inspect wrote")
+    elif all(isinstance(getattr(defects, name, None), pl.DataFrame) for name in names):
+        own = [getattr(defects, name) for name in names]
+    else:
+        own = [defects, None, None]
+    return [own[0], own[1] if coils is None else coils, own[2] if gaps is None else gaps]
+
+
+def load_tables(
+    defects: TableSource,
+    coils: TableSource | None,
+    gaps: TableSource | None,
+    profile: Profile,
+    *,
+    text: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+) -> CoilTables:
+    """Load and join the tables. `text` and `numbers` are further columns of the defects that will be needed."""
+    defects, coils, gaps = sources = _sources(defects, coils, gaps)
+    names = _name(defects, "defects"), _name(coils, "coils"), _name(gaps, "gaps")
+    texts, measured = (
+        list(dict.fromkeys(["side", "class", *text])),
+        list(dict.fromkeys([*PLACING_COLUMNS, *numbers])),
+    )
+    found = load_table(defects, "defects", profile, required=["coil"], text=texts, numbers=measured)
+    found = _with_classes(_with_sides(found, "side", profile, names[0]), profile)
+    marked = found["coil"].unique().sort().to_list()
+    listed = (
+        pl.DataFrame({"coil": marked}, {"coil": pl.String}) if coils is None else _load_coils(coils, profile)
+    )
+    unlisted, clean = match_ids(marked, listed["coil"], names[:2])
+    if coils is None:
+        refuse_twins(marked, names[0])
+    elif len(unlisted) == len(marked) >= _LEAST_STRANGERS and listed.height:
+        raise InputError(
+            f"no coil of {names[0]} ({some(unlisted)}) is in {names[1]} ({some(clean)}), "
+            "so those would all look clean; check that the tables belong together"
+        )
+    unseen = None
+    if gaps is not None:
+        unseen = load_table(
+            gaps, "gaps", profile, required=["coil"], text=["side", "reason"], numbers=["from_m", "to_m"]
+        )
+        unseen = _from_our_origin(
+            _with_sides(unseen, "side", profile, names[2]), listed, profile, ["from_m", "to_m"]
+        )
+        others = names[0] if coils is None else names[1]
+        unlisted += match_ids(
+            unseen["coil"].unique(), [*listed["coil"], *unlisted], (names[2], others)
+        ).only_first
+    everything = pl.concat([listed, pl.DataFrame({"coil": unlisted}, {"coil": pl.String})], how="diagonal")
+    files = tuple(Path(source) for source in sources if isinstance(source, str | os.PathLike))
+    return CoilTables(
+        _from_our_origin(found, listed, profile, ["down_m"]), everything, unseen, unlisted, clean, files
+    )

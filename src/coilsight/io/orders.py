@@ -1,0 +1,70 @@
+"""The table of orders, with the specifications and cost files that it names."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from coilsight.errors import InputError
+from coilsight.grading.joins import one_row_each
+from coilsight.grading.orders import Order
+from coilsight.io.coil_tables import TableSource, is_path, load_table
+from coilsight.io.costs import read_costs
+from coilsight.io.headers import loose_key
+from coilsight.io.profiles import Profile
+from coilsight.io.specs import read_standard
+from coilsight.schema import name_key
+
+_REQUIRED = ("order", "spec", "tonnes", "price_per_t")
+_LIMIT = re.compile(r"(min|max)(?:imum)?_(.+)")
+
+
+def read_orders(
+    source: TableSource, profile: Profile, max_risk: float | None = None
+) -> tuple[list[Order], list[Path]]:
+    """The orders, and every file read for them. `max_risk` is for orders that state none.
+
+    A file name is looked for beside the table, then in the working folder.
+    """
+    name = str(source) if is_path(source) else "the table of orders"
+    folder = Path(source).parent if is_path(source) else Path()
+    files = [Path(source)] if is_path(source) else []
+
+    def table(limits: list[str]) -> Any:
+        numbers = ["tonnes", "price_per_t", "max_risk", *limits]
+        return load_table(
+            source, "orders", profile, required=_REQUIRED, text=["spec", "costs", "grade"], numbers=numbers
+        )
+
+    limits = [key for key in map(loose_key, table([]).columns) if _LIMIT.fullmatch(key) and key != "max_risk"]
+
+    @cache
+    def locate(written: str) -> Path:
+        relative = written.replace("\\", "/")
+        for path in (folder / relative, folder / f"{relative}.toml", Path(relative)):
+            if path.is_file():
+                files.append(path)
+                return path
+        raise InputError(f"{name} names the file '{written}', which is not in {folder.resolve()}")
+
+    spec_in, costs_in = cache(read_standard), cache(read_costs)
+    orders = []
+    for row in one_row_each(table(limits), "order", name).iter_rows(named=True):
+        for column in _REQUIRED[1:]:
+            if row[column] is None or (column != "spec" and row[column] < 0):
+                raise InputError(
+                    f"{name}: order '{row['order']}' needs a '{column}' that is not empty or negative"
+                )
+        risk = max_risk if row.get("max_risk") is None else row["max_risk"]
+        if risk is not None and not 0 <= risk <= 1:
+            raise InputError(
+                f"{name}: order '{row['order']}' has the max_risk {risk:g}; give a share, as 0.05 for 5%"
+            )
+        bounds = {(key[:3], key.partition("_")[2]): row[key] for key in limits if row[key] is not None}
+        grades = tuple(map(name_key, row["grade"].split("|"))) if row.get("grade") else ()
+        costs = costs_in(locate(row["costs"])) if row.get("costs") else None
+        spec = spec_in(locate(row["spec"]))
+        orders.append(
+            Order(row["order"], spec, row["tonnes"], row["price_per_t"], costs, risk, grades, bounds)
+        )
+    return orders, files

@@ -1,0 +1,72 @@
+"""Import profiles: how another system's tables name their columns and values, and where it measures from."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from coilsight.errors import InputError
+from coilsight.files import PathLike
+from coilsight.io.headers import ColumnMap, parse_column_map
+from coilsight.io.toml import read_toml
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Headers(_Section):
+    """For each table, their header by our name. A unit in brackets is converted."""
+
+    defects: dict[str, str] = {}
+    coils: dict[str, str] = {}
+    gaps: dict[str, str] = {}
+    verdicts: dict[str, str] = {}
+    orders: dict[str, str] = {}
+    rolls: dict[str, str] = {}
+
+
+class Origin(_Section):
+    """Where their positions are 0."""
+
+    down: Literal["head", "tail"] = "head"
+    cross: Literal["left", "centre", "center", "right"] = "left"
+    bottom_mirrored: bool = False
+    """Whether the bottom side is measured as its camera sees it, from the other edge."""
+
+
+class Profile(_Section):
+    """See `examples/vendor-profile.toml`. Values map theirs to ours, in any letter case."""
+
+    name: str = ""
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    columns: Headers = Headers()
+    classes: dict[str, str] = {}
+    sides: dict[str, Literal["top", "bottom", "both"]] = {}
+    verdicts: dict[str, Literal["pass", "fail", "hold"]] = {}
+    origin: Origin = Origin()
+
+
+Aliases = Mapping[str, str] | Sequence[str] | None
+"""Our class by their name: `{"Loch": "hole"}` or `["Loch=hole"]`."""
+
+
+def load_profile(
+    profile: Profile | PathLike | None = None,
+    *,
+    columns: ColumnMap = None,
+    aliases: Aliases = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+) -> Profile:
+    """Read a profile, and let single options override it. `columns` are for the defect table."""
+    base = read_toml(profile, Profile) if isinstance(profile, str | os.PathLike) else profile or Profile()
+    try:
+        classes = base.classes | parse_column_map(aliases)
+    except InputError as error:
+        raise InputError(f"an alias must read THEIRS=OURS, as in 'Loch=hole', not {aliases!r}") from error
+    headers = base.columns.model_copy(update={"defects": base.columns.defects | parse_column_map(columns)})
+    given = {"encoding": encoding or base.encoding, "decimal": decimal or base.decimal}
+    return base.model_copy(update={"columns": headers, "classes": classes, **given})

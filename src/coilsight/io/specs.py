@@ -1,0 +1,57 @@
+"""Specification files, and learned models that stand in for them."""
+
+import json
+import os
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from coilsight.container import read_model
+from coilsight.files import PathLike, write_text
+from coilsight.grading.spec import Spec
+from coilsight.grading.verdicts import Standard
+from coilsight.io.toml import read_toml
+
+
+def read_standard(source: Standard | PathLike) -> Standard:
+    """A specification (TOML) or a learned model. One that is already loaded is returned as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    if zipfile.is_zipfile(source):
+        from coilsight.grading.learning.model import KIND, CoilModel
+
+        return read_model(source, {KIND: CoilModel.from_entries})
+    spec = read_toml(source, Spec)
+    return spec if spec.name else spec.model_copy(update={"name": Path(source).stem})
+
+
+def _inline(value: Any) -> str:
+    """A value on one line, as people write rules. TOML writers would spread it over tables."""
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(_pair(key, item) for key, item in value.items()) + " }" if value else "{}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _pair(key: str, value: Any) -> str:
+    return f"{key if re.fullmatch('[A-Za-z0-9_-]+', key) else _inline(key)} = {_inline(value)}"
+
+
+def write_spec(path: PathLike, keys: Mapping[str, Any], notes: Sequence[str] = ()) -> None:
+    """Write a specification from its keys, under comment lines. A rule's `note` becomes its comment."""
+
+    def comment(text: str) -> str:
+        return "# " + re.sub(r"[\x00-\x1f\x7f]", " ", text)
+
+    lines = [*map(comment, notes), *(_pair(key, value) for key, value in keys.items() if key != "rules")]
+    for rule in keys["rules"]:
+        lines += ["", *([comment(rule["note"])] if "note" in rule else []), "[[rules]]"]
+        for key, value in rule.items():
+            if key.startswith("fail_if"):
+                lines += [f"{key} = [", *(f"    {_inline(part)}," for part in value), "]"]
+            elif key != "note":
+                lines.append(_pair(key, value))
+    write_text(path, "\n".join(lines) + "\n")
