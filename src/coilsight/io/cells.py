@@ -73,7 +73,7 @@ class NumberCells:
         """The cells without spaces between thousands, and null where they say that the value is unknown."""
         cells = self.written
         if cells.str.contains(r"[^0-9.,eE+-]|^-*$").any():
-            cells = cells.str.normalize("NFKC").str.strip_chars(_PADDING).str.replace("−", "-", literal=True)
+            cells = cells.str.normalize("NFKC").str.strip_chars(_PADDING).str.replace("^'-|−", "-")
             grouped = cells.str.contains(r"^[-+]?[1-9][0-9]{0,2}([ '’][0-9]{3})+([.,][0-9]*)?$")
             cells = cells.str.replace_all(r"[ '’]", "").zip_with(grouped, cells)
             cells = cells.str.replace(_UNKNOWN, "").replace("", None)

@@ -197,7 +197,7 @@ class Decision:
         return cls.fit(
             out_of_fold=entries["out_of_fold/probabilities.npy"],
             truth=entries["out_of_fold/truth.npy"],
-            costs=CostMatrix(**entries["costs.json"], source="the model's costs"),
+            costs=CostMatrix(**entries["costs.json"], source="the model's cost matrix"),
             **entries["decision.json"],
         )
 

@@ -1,0 +1,120 @@
+"""Evaluating a model, or anyone's decisions, by cost."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coilsight.errors import InputError
+from coilsight.files import PathLike, refuse_overwrite
+from coilsight.io.costs import load_costs
+from coilsight.io.feature_tables import TableReader, TableSource
+from coilsight.io.headers import ColumnMap, find_header
+from coilsight.recognition.costs import CostMatrix
+from coilsight.recognition.evaluation import Assessment, assess
+from coilsight.recognition.recogniser import Recogniser
+from coilsight.reports.costs_text import assessment_lines, findings
+from coilsight.reports.evaluation import write_evaluation
+from coilsight.workflows.classify import warn_of_empty_features
+from coilsight.workflows.saved_model import TRAINING_ENTRY, SavedModel
+from coilsight.workflows.sources import is_folder, refuse_options
+
+
+@dataclass(frozen=True)
+class TableEvaluation:
+    """The assessment of the decisions in a table."""
+
+    assessment: Assessment
+    about: str
+
+    def summary(self) -> dict[str, Any]:
+        """Everything as plain data."""
+        return {**self.assessment.summary(), "findings": findings(self.assessment)}
+
+    def lines(self) -> list[str]:
+        """The same for a terminal."""
+        return [self.about, *assessment_lines(self.assessment)]
+
+
+def evaluate(
+    source: TableSource,
+    *,
+    model: Recogniser | PathLike | None = None,
+    truth: str | None = None,
+    decided: Sequence[str] | str = (),
+    costs: CostMatrix | PathLike | None = None,
+    group: str | None = None,
+    report: PathLike | None = None,
+    columns: ColumnMap = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Callable[[str, float], None] | None = None,
+    **image_options: Any,
+) -> Any:
+    """Score a `model`, columns of `decided` classes, or both. The result has `.summary()` and `.lines()`.
+
+    Args:
+        source: A table with the true class in its column `truth`, or a folder of annotated images.
+        truth: For a model, the column that it was trained on by default.
+        costs: What to score by; the model's own by default. The model's decisions do not change with them.
+        group: The column to resample by; the model's group or `coil` by default, if the table has it.
+        report: An HTML file to write.
+        image_options: For a folder, the options of `evaluate_on_images`.
+
+    >>> evaluate("trial.csv", truth="checked", decided=["vendor_a", "vendor_b"], costs="costs.toml").lines()
+    """
+    refuse_overwrite(report, source, model, costs)
+    names = [decided] if isinstance(decided, str) else list(dict.fromkeys(decided))
+    if is_folder(source):
+        from coilsight.workflows.evaluate_images import evaluate_on_images
+
+        refuse_options(
+            {"truth": truth, "decided": names, "group": group, "columns": columns}, "a table", source
+        )
+        if model is None or isinstance(model, Recogniser):
+            raise InputError(f"{source} is a folder of images; give --model, a model trained on images")
+        given = {name: value for name, value in image_options.items() if value is not None}
+        return evaluate_on_images(
+            source, model, costs=costs, report=report, threads=threads, progress=progress, **given
+        )
+    reader = TableReader(source, columns, encoding, decimal)
+    refuse_options(image_options, "a folder of images", reader.name)
+    recogniser, trained_on = _load(model)
+    truth = truth or trained_on.get("label")
+    if truth is None or not (names or recogniser):
+        raise InputError("give --truth, the column with the true class, and --decided columns or a --model")
+    matrix = load_costs(costs) or (_own_costs(recogniser) if recogniser else None)
+    table, by = reader.read_labelled(
+        truth, group, text=names, features=recogniser.features if recogniser else ()
+    )
+    if group is None and trained_on.get("group"):
+        by = find_header(trained_on["group"], table.columns, reader.name) or by
+    answers = {name: table[name] for name in names}
+    if recogniser:
+        warn_of_empty_features(table, recogniser, reader.name)
+        name = "this model" if "model" in answers else "model"
+        answers = {name: recogniser.classify(table, threads=threads)["class"], **answers}
+    assessment = assess(table[truth], answers, matrix, table[by] if by else None, seed)
+    priced = f"priced by {Path(matrix.source).name}" if matrix else "every mistake costs 1"
+    about = f"{Path(reader.name).name}: truth in '{truth}', {priced}" + (f", grouped by '{by}'" if by else "")
+    if report is not None:
+        write_evaluation(report, assessment, about)
+    return TableEvaluation(assessment, about)
+
+
+def _load(model: Recogniser | PathLike | None) -> tuple[Recogniser | None, dict[str, str]]:
+    """The recogniser, and the label and group columns of its training table."""
+    if model is None or isinstance(model, Recogniser):
+        return model, {}
+    saved = SavedModel.load(model)
+    return saved.for_tables(model), saved.entries.get(TRAINING_ENTRY, {})
+
+
+def _own_costs(recogniser: Recogniser) -> CostMatrix | None:
+    """None for a model trained without costs, under which classes that it never saw cost 1 as well."""
+    costs = recogniser.decision.costs
+    return None if not costs.families and (costs.values == 1 - np.eye(len(costs.classes))).all() else costs
