@@ -1,0 +1,1 @@
+"""The database of coils, defects, alarms, verdicts, labels and models."""
