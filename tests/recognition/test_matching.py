@@ -3,7 +3,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from coilsight.recognition.matching import Boxes, best, box_iou, fits, match, mean_average_precision
+from coilsight.recognition.matching import Boxes, Links, box_iou, fits, match, mean_average_precision
 
 
 def as_coco(images):
@@ -48,16 +48,31 @@ def test_map50_equals_pycocotools(seed):
 def test_a_label_is_taken_once_but_shown_by_all_its_fragments():
     labels = [[0, 0, 10, 10], [50, 50, 1, 1]]
     detections = [[0, 0, 10, 9], [0, 0, 10, 10], [2, 2, 2, 2], [48, 48, 5, 5], [8, 8, 10, 10]]
-    assert match(detections, labels).tolist() == [0, -1, -1, -1, -1]
-    assert best(fits(detections, labels)).tolist() == [0, 0, 0, 1, -1]
+    assert match(box_iou(detections, labels)).tolist() == [0, -1, -1, -1, -1]
+    assert Links.of([fits(detections, labels)]).labels().tolist() == [0, 0, 0, 1, -1]
 
 
 def test_no_boxes():
     assert box_iou([], [[0, 0, 1, 1]]).shape == (0, 1)
-    assert best(fits([[0, 0, 1, 1]], [])).tolist() == match([[0, 0, 1, 1]], []).tolist() == [-1]
+    assert (
+        Links.of([fits([[0, 0, 1, 1]], [])]).labels().tolist()
+        == match(box_iou([[0, 0, 1, 1]], [])).tolist()
+        == [-1]
+    )
     assert mean_average_precision([Boxes([[0, 0, 1, 1]], ["pit"])], [Boxes([], [])]) == 0
 
 
 def test_neither_a_flood_nor_a_speck_beside_the_outline_shows_a_label():
     detections = [[0, 0, 200, 200], [12, 26, 3, 3], [19, 19, 3, 3]]
-    assert best(fits(detections, [[10, 10, 20, 20]], [np.eye(20, dtype=bool)])).tolist() == [-1, -1, 0]
+    assert Links.of([fits(detections, [[10, 10, 20, 20]], [np.eye(20, dtype=bool)])]).labels().tolist() == [
+        -1,
+        -1,
+        0,
+    ]
+
+
+def test_a_defect_counts_once_as_its_best_reported_fragment():
+    first = fits([[0, 0, 10, 9], [0, 0, 5, 5], [0, 0, 2, 2], [40, 40, 3, 3]], [[0, 0, 10, 10]])
+    links = Links.of([first, fits([], [[0, 0, 5, 5]])])
+    truth, decided = links.outcomes(np.array(["pit", "dent"]), np.array(["none", "dent", "pit", "pit"]))
+    assert list(zip(truth, decided, strict=True)) == [("pit", "dent"), ("dent", "none"), ("none", "pit")]

@@ -3,12 +3,14 @@
 Boxes are `(n, 4)` arrays of row, col, height, width.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from coilsight.schema import NO_DEFECT
 
 MAX_DETECTIONS = 100
 """Average precision counts this many detections of each class in an image, as COCO does."""
@@ -64,20 +66,53 @@ def fits(detected: ArrayLike, labelled: ArrayLike, masks: Sequence[np.ndarray | 
     return np.where(shows, box_iou(found, labels), 0)
 
 
-def best(fit: np.ndarray) -> np.ndarray:
-    """For each row of `fits`, or of its transpose, the column that fits best, or -1 if none does."""
-    return np.column_stack([np.zeros(len(fit)), fit]).argmax(axis=1) - 1
+@dataclass(frozen=True, eq=False)
+class Links:
+    """Every pair of a detection and a label that it shows, best fit first, over any number of images."""
+
+    detection: np.ndarray
+    label: np.ndarray
+    shape: tuple[int, int]
+    """How many detections and labels there are. Both are numbered on from one image to the next."""
+
+    @classmethod
+    def of(cls, images: Iterable[np.ndarray]) -> "Links":
+        """From the `fits` of each image."""
+        pairs, counts = [np.empty((0, 3))], np.zeros(2, int)
+        for fit in images:
+            pairs.append(np.column_stack([np.argwhere(fit) + counts, fit[fit > 0]]))
+            counts += fit.shape
+        table = np.concatenate(pairs)
+        detection, label = table[np.argsort(-table[:, 2], kind="stable"), :2].T.astype(np.intp)
+        return cls(detection, label, (int(counts[0]), int(counts[1])))
+
+    def labels(self) -> np.ndarray:
+        """For each detection, the label that it fits best, or -1. Fragments share their label."""
+        return _first(self.detection, self.label, self.shape[0])
+
+    def shown_by(self, reported: np.ndarray | None = None) -> np.ndarray:
+        """For each label, the detection that fits it best, or -1; only those `reported` count, if given."""
+        keep = slice(None) if reported is None else reported[self.detection]
+        return _first(self.label[keep], self.detection[keep], self.shape[1])
+
+    def outcomes(self, true: np.ndarray, decided: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The true and decided class of every label, and then of every detection that shows none.
+
+        A defect counts once however many fragments it has, and as `none` if no reported detection shows it.
+        """
+        answers = np.append(decided, NO_DEFECT)[self.shown_by(decided != NO_DEFECT)]
+        strays = decided[self.labels() < 0]
+        return np.append(true, np.full(len(strays), NO_DEFECT)), np.append(answers, strays)
 
 
-def match(detected: ArrayLike, labelled: ArrayLike, min_iou: float = 0.5) -> np.ndarray:
-    """For each detection, the label it takes, or -1. Earlier ones choose first; a label is taken once."""
-    iou = box_iou(detected, labelled)
-    taken = np.full(len(iou), -1)
+def match(iou: np.ndarray, min_iou: float = 0.5) -> np.ndarray:
+    """For each detection, a row of `iou`, the label it takes, or -1. Earlier ones choose first among those left."""
+    taken, free = np.full(len(iou), -1), iou.copy()
     for index in np.flatnonzero((iou >= min_iou).any(axis=1)):
-        label = iou.shape[1] - 1 - iou[index, ::-1].argmax()  # Of equals, COCO takes the last.
-        if iou[index, label] >= min_iou:
+        label = free.shape[1] - 1 - free[index, ::-1].argmax()  # Of equals, COCO takes the last.
+        if free[index, label] >= min_iou:
             taken[index] = label
-            iou[:, label] = -1
+            free[:, label] = -1
     return taken
 
 
@@ -88,21 +123,14 @@ def average_precisions(
 
     Their mean at the default `min_iou` is mAP50.
     """
-    totals: dict[str, int] = defaultdict(int)
-    scores: dict[str, list[np.ndarray]] = defaultdict(list)
-    hits: dict[str, list[np.ndarray]] = defaultdict(list)
-    for labels, detections in zip(truth, found, strict=True):
-        true, said = np.asarray(labels.classes), np.asarray(detections.classes)
-        for name in true.tolist():
-            totals[name] += 1
-        confidence = np.asarray(detections.scores, float)
-        for name in set(said.tolist()):
-            ours = np.flatnonzero(said == name)
-            ours = ours[np.argsort(-confidence[ours], kind="stable")[:MAX_DETECTIONS]]
-            targets = _boxes(labels.boxes)[true == name]
-            scores[name].append(confidence[ours])
-            hits[name].append(match(_boxes(detections.boxes)[ours], targets, min_iou) >= 0)
-    return {name: _average_precision(scores[name], hits[name], totals[name]) for name in sorted(totals)}
+    totals = Counter(name for labels in truth for name in np.asarray(labels.classes).tolist())
+    if not totals:
+        return {}
+    judged = (_judge(labels, detections, min_iou) for labels, detections in zip(truth, found, strict=True))
+    classes, scores, hits = map(np.concatenate, zip(*judged, strict=True))
+    order = np.argsort(-scores, kind="stable")
+    classes, hits = classes[order], hits[order]
+    return {name: _average_precision(hits[classes == name], totals[name]) for name in sorted(totals)}
 
 
 def mean_average_precision(truth: Sequence[Boxes], found: Sequence[Boxes], min_iou: float = 0.5) -> float:
@@ -111,10 +139,19 @@ def mean_average_precision(truth: Sequence[Boxes], found: Sequence[Boxes], min_i
     return sum(precisions.values()) / max(len(precisions), 1)
 
 
-def _average_precision(scores: list[np.ndarray], hits: list[np.ndarray], labels: int) -> float:
-    if not scores:
-        return 0.0
-    right = np.concatenate(hits)[np.argsort(-np.concatenate(scores), kind="stable")].cumsum()
+def _judge(labels: Boxes, detections: Boxes, min_iou: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The class and score of each detection that counts, and whether it takes a label."""
+    classes, scores = np.asarray(detections.classes, object), np.asarray(detections.scores, float)
+    order = np.argsort(-scores, kind="stable")
+    if len(order) > MAX_DETECTIONS:
+        order = np.concatenate([order[classes[order] == name][:MAX_DETECTIONS] for name in set(classes)])
+    same_class = classes[order, None] == np.asarray(labels.classes, object)
+    iou = box_iou(_boxes(detections.boxes)[order], labels.boxes) * same_class
+    return classes[order], scores[order], match(iou, min_iou) >= 0
+
+
+def _average_precision(hits: np.ndarray, labels: int) -> float:
+    right = hits.cumsum()
     precision = np.append(right / np.arange(1, len(right) + 1), 0)
     best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
     return float(best_from_here[np.searchsorted(right / labels, np.linspace(0, 1, 101))].mean())
@@ -122,3 +159,11 @@ def _average_precision(scores: list[np.ndarray], hits: list[np.ndarray], labels:
 
 def _boxes(boxes: ArrayLike) -> np.ndarray:
     return np.asarray(boxes, float).reshape(-1, 4)
+
+
+def _first(keys: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """For each key below `count`, the value at its first occurrence, or -1."""
+    result = np.full(count, -1)
+    present, first = np.unique(keys, return_index=True)
+    result[present] = values[first]
+    return result

@@ -1,7 +1,7 @@
 """Annotated images, whatever format they came in."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,11 +51,12 @@ class LabelledImage:
         """The labels as `(n, 4)` rows of row, col, height, width."""
         return np.array([label.box for label in self.labels], np.int64).reshape(-1, 4)
 
-    def mask(self) -> np.ndarray:
-        """Which pixels of the image are defect. A label without an outline fills its box."""
+    def mask(self, name: str | None = None) -> np.ndarray:
+        """Which pixels are defect, of any class or of one. A label without an outline fills its box."""
         mask = np.zeros(self.shape, bool)
         for label in self.labels:
-            mask[label.window] |= True if label.mask is None else label.mask
+            if name in (None, label.name):
+                mask[label.window] |= True if label.mask is None else label.mask
         return mask
 
 
@@ -69,8 +70,10 @@ class Dataset:
     unlabelled: tuple[Path, ...] = ()
     """Images that were left out because nothing says what is in them."""
     pixel_size: PixelSize | None = None
-    notes: tuple[str, ...] = field(default=())
+    notes: tuple[str, ...] = ()
     """What was left out or looks wrong, in sentences for the user."""
+    part: str = ""
+    """If these are only some of the folder's images, a sentence that says which."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -86,13 +89,13 @@ class Dataset:
         """The images to learn from: all but the part that the folder holds out."""
         held_out = self._held_out()
         kept = [image for image in self.images if image.split != held_out]
-        return self._part(kept, f"images of the '{held_out}' part are kept for evaluation")
+        return self._part(kept, f"in the '{held_out}' part are kept for evaluation")
 
     def for_evaluation(self) -> "Dataset":
         """The images to score on: the part that the folder holds out, or else all."""
         held_out = self._held_out()
         kept = [image for image in self.images if held_out in (None, image.split)]
-        return self._part(kept, f"images outside the '{held_out}' part are for training, and are not scored")
+        return self._part(kept, f"outside the '{held_out}' part are for training, and are not scored")
 
     def summary(self) -> dict[str, Any]:
         """What was read, as plain data."""
@@ -102,7 +105,7 @@ class Dataset:
             "clean_images": sum(not image.labels for image in self.images),
             "unlabelled_images": len(self.unlabelled),
             "labels": self.counts,
-            "notes": list(self.notes),
+            "notes": [*self.notes, *filter(None, [self.part])],
         }
 
     def describe(self) -> str:
@@ -111,7 +114,8 @@ class Dataset:
         counts = self.counts
         return (
             f"{len(self.images):,} images ({clean:,} clean) with {sum(counts.values()):,} labels "
-            f"of {len(counts)} classes, as {' and '.join(self.formats)}"
+            f"of {len(counts)} classes, as {' and '.join(self.formats)}."
+            + (f" {self.part}" if self.part else "")
         )
 
     def _held_out(self) -> str | None:
@@ -123,5 +127,4 @@ class Dataset:
     def _part(self, kept: list[LabelledImage], fate: str) -> "Dataset":
         if len(kept) == len(self.images):
             return self
-        note = f"{len(self.images) - len(kept):,} {fate}"
-        return replace(self, images=tuple(kept), notes=(*self.notes, note))
+        return replace(self, images=tuple(kept), part=f"Another {len(self.images) - len(kept):,} {fate}.")

@@ -4,7 +4,6 @@ import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from coilsight.io.annotations.shapes import Sheet
 from coilsight.io.annotations.tree import Tree
 from coilsight.schema import name_key
 
-Unlabelled = Literal["skip", "clean"]
-
 GROUPS_FILE = "groups.csv"
 
 _FORMATS = (coco, cvat, label_studio, labelme, voc, yolo, run_lengths, masks)
@@ -29,31 +26,33 @@ def read_annotations(
     folder: PathLike,
     aliases: Aliases | None = None,
     *,
-    unlabelled: Unlabelled = "skip",
+    unlabelled: str = "skip",
     group: str | None = None,
 ) -> Dataset:
     """Read every annotated image under `folder`; the formats are recognised from the files.
 
     An image is clean if its label file is empty or it lies in a folder such as `good`. One with no label
-    file is left out and reported, unless `unlabelled` is "clean". `aliases` renames classes. `group` is the
-    column of `groups.csv` that says which images belong together. Anything doubtful is warned of, and is
-    kept in the result's `notes`.
+    file is left out and reported, unless `unlabelled` is "clean" or "error". `aliases` renames classes.
+    `group` is the column of `groups.csv` that says which images belong together. Anything doubtful is warned
+    of, and is kept in the result's `notes`.
 
     >>> read_annotations("neu-det/test").images[0].labels[0].name  # doctest: +SKIP
     'crazing'
     """
-    if unlabelled not in ("skip", "clean"):
-        raise InputError(f"unlabelled must be 'skip' or 'clean', not {unlabelled!r}")
-    if not Path(folder).is_dir():
-        raise InputError(f"{folder} is not a folder; give the folder that holds the images and their labels")
+    if unlabelled not in ("skip", "clean", "error"):
+        raise InputError(f"unlabelled must be skip, clean or error, not {unlabelled!r}")
     tree = Tree(Path(folder))
     sheets, formats = _read_formats(tree)
     missing = _add_clean(tree, sheets, everything=unlabelled == "clean")
-    notes = [f"{len(cases):,} {what} (first: {cases[0]})" for what, cases in tree.problems.items()]
+    notes = tree.notes()
     if not sheets:
         known = ", ".join(module.NAME for module in _FORMATS)
         cause = notes[0] if notes else f"it has {len(tree.images):,} images and no labels in any of {known}"
         raise InputError(f"no annotated images in {folder}: {cause}; give the folder that holds both")
+    if missing and unlabelled == "error":
+        raise InputError(
+            f"{len(missing):,} images have no label file (first: {missing[0]}); label or remove them"
+        )
     if missing:
         notes.append(
             f"{len(missing):,} images have no label file, and were left out (first: {missing[0]}); "
@@ -61,13 +60,26 @@ def read_annotations(
         )
     ordered = [sheets[image] for image in tree.images if image in sheets]
     notes += settle_names(ordered, aliases)
+    return replace(_dataset(tree, ordered, group, notes), formats=formats or ("folders",), unlabelled=missing)
+
+
+def list_images(folder: PathLike, *, group: str | None = None) -> Dataset:
+    """Every image under `folder` but the masks, with its size and group. No labels are read."""
+    tree = Tree(Path(folder))
+    sheets = list(filter(None, (tree.blank_sheet(image, image) for image in tree.images)))
+    if not sheets:
+        raise InputError("; ".join([f"{folder} holds no images that can be read", *tree.notes()]))
+    return _dataset(tree, sheets, group, tree.notes())
+
+
+def _dataset(tree: Tree, sheets: list[Sheet], group: str | None, notes: list[str]) -> Dataset:
     for note in notes:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(note, stacklevel=3)
     images = tuple(
         LabelledImage(sheet.image, sheet.shape, tuple(sheet.labels), name, tree.split(sheet.image))
-        for sheet, name in zip(ordered, _groups(tree, ordered, group), strict=True)
+        for sheet, name in zip(sheets, _groups(tree, sheets, group), strict=True)
     )
-    return Dataset(tree.root, images, formats or ("clean images",), missing, tree.pixel_size, tuple(notes))
+    return Dataset(tree.root, images, pixel_size=tree.pixel_size, notes=tuple(notes))
 
 
 def _read_formats(tree: Tree) -> tuple[dict[Path, Sheet], tuple[str, ...]]:

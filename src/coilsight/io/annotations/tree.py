@@ -58,6 +58,8 @@ class Tree:
     """One walk over a folder, shared by the readers of all formats."""
 
     def __init__(self, root: Path) -> None:
+        if not root.is_dir():
+            raise InputError(f"{root} is not a folder; give the folder that holds the images")
         self.root = root
         self.files = sorted(_walk(root), key=natural_key)
         pictures = self.with_suffix(*IMAGE_SUFFIXES)
@@ -70,6 +72,10 @@ class Tree:
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for image in self.images:
             self._by_stem[image.stem.casefold()].append(image)
+
+    def notes(self) -> list[str]:
+        """A sentence for each kind of problem."""
+        return [f"{len(cases):,} {what} (first: {cases[0]})" for what, cases in self.problems.items()]
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         """The files that end in one of `suffixes`, in any letter case."""

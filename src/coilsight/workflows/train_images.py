@@ -1,0 +1,129 @@
+"""Training a model on a folder of images, with whichever detector is asked for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from coilsight.errors import InputError, require_extra
+from coilsight.files import PathLike, refuse_overwrite
+from coilsight.geometry import PixelSize, PixelSizeLike
+from coilsight.io.annotations.class_names import Aliases
+from coilsight.io.annotations.dataset import Dataset
+from coilsight.io.annotations.folder import read_annotations
+from coilsight.io.costs import load_costs
+from coilsight.recognition.costs import CostMatrix, costs_for
+from coilsight.schema import NO_DEFECT
+from coilsight.workflows.candidates import pixel_size_of
+from coilsight.workflows.crops import is_crops_folder, train_on_crops
+from coilsight.workflows.inspection_model import InspectionModel
+from coilsight.workflows.train_edges import train_edges
+
+DETECTORS = ("learned", "edges")
+
+
+class Training(Protocol):
+    """What every way of training on images returns."""
+
+    @property
+    def model(self) -> InspectionModel: ...
+
+    def summary(self) -> dict[str, Any]: ...
+
+    def lines(self) -> list[str]: ...
+
+
+@dataclass(frozen=True)
+class ImageTraining:
+    """A detector's training, the images that it used, and where its model was saved."""
+
+    training: Training
+    dataset: Dataset
+    output: PathLike | None
+
+    @property
+    def model(self) -> InspectionModel:
+        return self.training.model
+
+    def summary(self) -> dict[str, Any]:
+        """The result as plain data."""
+        saved = self.output and str(self.output)
+        return {**self.training.summary(), "model": saved, "data": self.dataset.summary()}
+
+    def lines(self) -> list[str]:
+        """The result for a terminal."""
+        saved = [f"Saved {self.output}."] if self.output else []
+        return [self.dataset.describe(), "", *self.training.lines(), *saved]
+
+
+def train_on_images(
+    source: PathLike,
+    output: PathLike | None = None,
+    *,
+    detector: str | None = None,
+    costs: CostMatrix | PathLike | None = None,
+    false_alarms: float | None = None,
+    pixel_size: PixelSizeLike | None = None,
+    aliases: Aliases | None = None,
+    unlabelled: str = "skip",
+    group: str | None = None,
+    method: str = "boosted",
+    features: Sequence[str] | None = None,
+    threshold: float | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Callable[[str, float], None] | None = None,
+) -> Training:
+    """Train on annotated images, or on sorted crops, and save the model if `output` is given.
+
+    Args:
+        detector: `learned` (the default for annotated images) or `edges`.
+        aliases, unlabelled, group: See `read_annotations`.
+        method, features, threshold: For the edge detector; without a threshold, one is chosen by cost.
+        minutes, steps: How long the learned detector trains.
+    """
+    if detector not in (None, *DETECTORS):
+        raise InputError(f"the detector must be {' or '.join(DETECTORS)}, not '{detector}'")
+    matrix, size = load_costs(costs), PixelSize.of(pixel_size)
+    shared: dict[str, Any] = {"costs": matrix, "false_alarms": false_alarms, "seed": seed, "threads": threads}
+    edge_options: dict[str, Any] = {"--features": features, "--threshold": threshold}
+    length = {name: value for name, value in (("minutes", minutes), ("steps", steps)) if value is not None}
+    learned_options = {f"--{name}": value for name, value in length.items()}
+    if is_crops_folder(source):
+        fixed = {
+            "--detector learned": detector == "learned" or None,
+            "--pixel-mm": size,
+            "--alias": aliases or None,
+        }
+        _refuse(edge_options | learned_options | fixed | {"--group": group}, "a folder of crops")
+        return train_on_crops(source, output, method=method, progress=progress, **shared)
+    if detector == "edges":
+        _refuse(learned_options, "--detector edges")
+    else:
+        _refuse(edge_options | {"--method": None if method == "boosted" else method}, "the learned detector")
+        require_extra("torch", "train", "training the learned detector", "give --detector edges")
+    whole = read_annotations(source, aliases, unlabelled=unlabelled, group=group)
+    refuse_overwrite(output, *(image.path for image in whole.images))
+    dataset = whole.for_training()
+    if not dataset.classes:
+        raise InputError(
+            f"the {len(dataset.images):,} images in {source} are all clean; training needs defects"
+        )
+    costs_for(matrix, [*dataset.classes, NO_DEFECT])  # A class without costs should stop us before the work.
+    shared |= {"pixel_size": pixel_size_of(dataset.pixel_size, size, dataset.folder), "progress": progress}
+    training: Training
+    if detector == "edges":
+        training = train_edges(dataset, method=method, features=features, threshold=threshold, **shared)
+    else:
+        from coilsight.workflows.train_learned import train_learned
+
+        training = train_learned(dataset, **shared, **length)
+    if output is not None:
+        training.model.save(output)
+    return ImageTraining(training, dataset, output)
+
+
+def _refuse(options: dict[str, Any], what: str) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"{given[0]} has no meaning for {what}; leave it out, or see --detector")
