@@ -91,6 +91,6 @@ def stages(
         surveyor = Surveyor(rows.like, bits=bits, flat_field=detector.flat_field, backlit=backlit)
         for start in range(0, height, detector.block_rows):
             block = surveyor.survey(rows, start, min(start + detector.block_rows, height))
-            words = np.ascontiguousarray(detector.edges(block)[REACH_ROWS:-REACH_ROWS, 1:], "<u8")
+            words = np.ascontiguousarray(detector.edges(block)[REACH_ROWS:-REACH_ROWS], "<u8")
             edges[start : block.stop] = np.unpackbits(words.view(np.uint8), 1, width, "little")
     return edges, regions

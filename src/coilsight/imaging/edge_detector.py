@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coilsight.errors import InputError
-from coilsight.imaging.edge_pass import close_edges, find_edges, mask_runs
+from coilsight.imaging.edge_pass import find_edges
 from coilsight.imaging.finder import HALO_ROWS, MAX_EXACT_ROWS, Block, Regions
 from coilsight.imaging.labelling import Longs, label_runs
+from coilsight.imaging.morphology import closed_runs
 
 _LEAST_CONTRAST = 0.02
 """However quiet the strip, the automatic threshold is at least this share of its grey level."""
@@ -61,17 +62,14 @@ class EdgeDetector:
         return np.full(len(block.background), float(self.threshold))
 
     def edges(self, block: Block) -> NDArray[np.uint64]:
-        """The block's edges as bits, laid out as `find_edges` describes."""
-        rows, thresholds = block.rows, self.thresholds(block)
-        # The largest whole response that is no edge, safe against the rounding of thirds.
-        limits = np.rint(12 * np.minimum(thresholds, 1 << 8 * rows.like.itemsize)).astype(np.int64)
-        limits -= limits / 12 > thresholds
+        """The block's edges, 64 to a word, with `REACH_ROWS` more rows on either side."""
+        rows, limits = block.rows, self.thresholds(block)
         first = block.start - rows.first
         return find_edges(rows.addresses, rows.like, first, limits, block.state, block.spans, block.metal)
 
     def scan(self, block: Block, threads: int) -> Longs | None:
         """The runs of the closed edges, or None for a flood."""
-        runs, area, candidates = mask_runs(close_edges(self.edges(block)), block.start)
+        runs, area, candidates = closed_runs(self.edges(block), block.start)
         if self.flat_field and (candidates > _FLOOD_LEAST_CANDIDATES or area > 64 * 64):
             spans = block.spans[HALO_ROWS].tolist()
             inspected = (block.stop - block.start) * sum(stop - start for start, stop in spans)

@@ -3,13 +3,23 @@
 Numba's cache does not notice edits here: delete the `__pycache__` folders after changing this file.
 """
 
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
+
+inner: Any = partial(njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+"""Compiles a function that only kernels call. Leaving out the wrappers shortens the first start."""
+
+helper: Any = partial(inner, _nrt=False)
+"""Like `inner`, for a function that allocates nothing.
+
+Numba otherwise counts references to each array passed, atomically, which costs more than a small helper's work.
+"""
 
 
 @intrinsic
@@ -36,3 +46,11 @@ def copy_bytes(typing_context: Any, target: Any, source: Any, count: Any) -> Any
         return context.get_dummy_value()
 
     return types.void(types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
+def bit_count(typing_context: Any, word: Any) -> Any:
+    """The number of set bits in a 64-bit word."""
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(
+        arguments[0]
+    )

@@ -4,10 +4,12 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from coilsight.imaging.intrinsics import helper, inner
+
 Longs = NDArray[np.int64]
 
 
-@njit
+@helper
 def _root(parents: Longs, node: int) -> int:
     while parents[node] != node:
         parents[node] = parents[parents[node]]
@@ -15,14 +17,14 @@ def _root(parents: Longs, node: int) -> int:
     return node
 
 
-@njit
+@helper
 def _unite(parents: Longs, one: int, other: int) -> None:
     """The lower number becomes the root."""
     one, other = _root(parents, one), _root(parents, other)
     parents[max(one, other)] = min(one, other)
 
 
-@njit
+@inner
 def _connect(runs: Longs, stop: int, closed: bool) -> tuple[Longs, NDArray[np.bool_]]:
     """Each run's region, named by its first run, and whether the space after the run is a hole.
 

@@ -5,12 +5,13 @@ from numba import njit
 from numpy.typing import NDArray
 
 from coilsight.imaging.finder import CELL_PX, DARK, SATURATED, SEEN
-from coilsight.imaging.intrinsics import row_at
+from coilsight.imaging.intrinsics import helper, row_at
 from coilsight.imaging.rows import Pixels
 
 Floats = NDArray[np.float32]
 
 _PROBES = 8
+_LEVEL_CELLS = 32
 _SMOOTHING_CELLS = 4
 _MEAN_TO_SIGMA = float(np.sqrt(np.pi / 2)) / 3
 _FALL = 0.93
@@ -51,16 +52,25 @@ def judge_rows(addresses: NDArray[np.int64], like: Pixels, dark: int, full: int)
     return state
 
 
-@njit
+@helper
 def _median(values: Floats, count: int) -> float:
-    """The upper median of the first few values, none negative, found by ranking without branches."""
-    best = np.float32(0)
-    for i in range(count):
-        below = 0
-        for j in range(count):
-            below += values[j] < values[i]
-        best = max(best, values[i] if below <= count // 2 else np.float32(0))
-    return best
+    """The upper median of the first few values, which it puts in order."""
+    for i in range(1, count):
+        moving = values[i]
+        for j in range(i):  # An insertion without branches.
+            values[j], moving = min(values[j], moving), max(values[j], moving)
+        values[i] = moving
+    return values[count // 2]
+
+
+@helper
+def _sort_rows(values: Floats) -> None:
+    """Sort every column of (rows, columns) at once, in vectors."""
+    for i in range(1, len(values)):
+        for j in range(i):
+            low, high = values[j], values[i]
+            for c in range(len(low)):
+                low[c], high[c] = min(low[c], high[c]), max(low[c], high[c])
 
 
 @njit(cache=True, nogil=True)
@@ -77,7 +87,7 @@ def sample_cells(
             usable[count] = r
             count += 1
     samples = min(count, max(5, min(15, 16384 // width)))
-    sums = np.zeros((3, cells, max(samples, 1)), np.float32)
+    sums = np.zeros((max(samples, 1), 3 * cells), np.float32)
     across, down = np.zeros(width, np.int32), np.zeros(width, np.int32)
     for s in range(samples):
         r = usable[(2 * s + 1) * count // (2 * samples)]
@@ -98,23 +108,23 @@ def sample_cells(
             for c in range(size):
                 at = first + np.uint64(c)
                 grey, gx, gy = np.int32(grey + row[at]), np.int32(gx + across[at]), np.int32(gy + down[at])
-            sums[0, cell, s], sums[1, cell, s], sums[2, cell, s] = grey / size, gx / size, gy / size
-    grey_levels, noise, lit = (
-        np.empty(cells, np.float32),
-        np.empty(cells, np.float32),
-        np.empty(cells, np.float32),
-    )
-    brightest = 0.0
+            sums[s, cell], sums[s, cells + cell], sums[s, 2 * cells + cell] = grey, gx, gy
+    _sort_rows(sums)
+    medians, per_px, brightest = sums[samples // 2], 1 / min(CELL_PX, width), 0.0
+    grey_levels, noise, lit = sums[0, :cells], sums[0, cells : 2 * cells], sums[0, 2 * cells :]
     for cell in range(cells):
-        grey_levels[cell] = _median(sums[0, cell], samples)
-        noise[cell] = max(_median(sums[1, cell], samples), _median(sums[2, cell], samples)) * _MEAN_TO_SIGMA
+        grey_levels[cell] = medians[cell] * per_px
+        noise[cell] = max(medians[cells + cell], medians[2 * cells + cell]) * per_px * _MEAN_TO_SIGMA
         brightest = max(brightest, grey_levels[cell])
     count = 0
     for cell in range(cells):
         if grey_levels[cell] >= 0.3 * brightest:
             lit[count] = grey_levels[cell]
             count += 1
-    return grey_levels, noise, _median(lit, count)
+    step = count // _LEVEL_CELLS + 1
+    for i in range(count // step):
+        lit[i] = lit[i * step]
+    return grey_levels, noise, _median(lit, count // step)
 
 
 @njit(cache=True, nogil=True)

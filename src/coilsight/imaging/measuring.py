@@ -1,10 +1,12 @@
 """The kernel that reduces each region to the sums from which every feature follows."""
 
+from functools import partial
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from coilsight.imaging.intrinsics import copy_bytes, row_at
+from coilsight.imaging.intrinsics import copy_bytes, helper, row_at
 from coilsight.imaging.labelling import Longs
 from coilsight.imaging.rows import Pixels
 
@@ -43,11 +45,12 @@ _RING_SAMPLES = 8
 _BINS_PER_UNIT = 128
 _BINS = 4 * _BINS_PER_UNIT
 _CHUNK_PX = 4096
-_FAST = {"reassoc", "contract", "nsz", "nnan", "ninf"}
 _F = np.float32
 
+_fast_helper = partial(helper, fastmath={"reassoc", "contract", "nsz", "nnan", "ninf"})
 
-@njit(inline="always")
+
+@helper
 def _shared(runs: Longs, above: int, start: int, run: int, shift: int) -> int:
     """Pixels of `run` that have a pixel of `runs[above:start]`, moved by `shift` columns, right above them."""
     total = 0
@@ -58,7 +61,7 @@ def _shared(runs: Longs, above: int, start: int, run: int, shift: int) -> int:
     return total
 
 
-@njit
+@helper
 def _measure_outline(out: np.void, runs: Longs, edges: NDArray[np.int32], first: int, width: int) -> None:
     """Box, place on the strip, moments and the intercepts of Crofton's perimeter."""
     top, left, right = runs[0, 0], runs[0, 1], runs[0, 2]
@@ -99,7 +102,7 @@ def _measure_outline(out: np.void, runs: Longs, edges: NDArray[np.int32], first:
     out["entries_down"], out["entries_falling"], out["entries_rising"] = down, falling, rising
 
 
-@njit(inline="always")
+@helper
 def _push(ys: Longs, xs: Longs, floor: int, count: int, y: int, x: int) -> int:
     """Add a point to a convex chain that begins at index `floor`."""
     while count - floor >= 2:
@@ -111,7 +114,7 @@ def _push(ys: Longs, xs: Longs, floor: int, count: int, y: int, x: int) -> int:
     return count + 1
 
 
-@njit(fastmath=_FAST, error_model="numpy")
+@_fast_helper
 def _measure_hull(out: np.void, runs: Longs, aspect: float, points: Longs) -> None:
     """The convex hull of the midpoints of the pixels' sides, in doubled coordinates."""
     ys, xs, centre_ys, centre_xs = points[0], points[1], points[2], points[3]
@@ -157,7 +160,7 @@ def _measure_hull(out: np.void, runs: Longs, aspect: float, points: Longs) -> No
     )
 
 
-@njit(error_model="numpy")
+@helper
 def _measure_surround(
     out: np.void, addresses: Longs, like: Pixels, first: int, ring: NDArray[np.int32]
 ) -> float:
@@ -188,29 +191,28 @@ def _measure_surround(
     return background
 
 
-@njit(fastmath=_FAST)
+@_fast_helper
 def _add_grey(out: np.void, lines: Pixels, places: NDArray[np.float32], size: int, background: float) -> None:
     """Add packed pixels to the grey sums. A negative column marks a neighbour that is not in the region."""
     middle, rows, cols = lines[1, 1:], places[0], places[1]
     level, scale = _F(background), _F(1 / background)
     w = wr = wc = wrr = wrc = wcc = xr = xc = _F(0)
     for i in range(size):
-        x = (_F(middle[i]) - level) * scale if cols[i] >= 0 else _F(0)
+        x = (_F(middle[i]) - level) * scale * _F(cols[i] >= 0)
         r, c, a = rows[i], cols[i], abs(x)
         w, wr, wc, xr, xc = w + a, wr + a * r, wc + a * c, xr + x * r, xc + x * c
         wrr, wrc, wcc = wrr + a * r * r, wrc + a * r * c, wcc + a * c * c
     x1 = x2 = x3 = x4 = dark = bright = black = _F(0)
     for i in range(size):
-        x = (_F(middle[i]) - level) * scale if cols[i] >= 0 else _F(0)
+        x = (_F(middle[i]) - level) * scale * _F(cols[i] >= 0)
         x1, x2, x3, x4 = x1 + x, x2 + x * x, x3 + x * x * x, x4 + (x * x) * (x * x)
         dark += _F(1) if x < _F(-0.1) else _F(0)
         bright += _F(1) if x > _F(0.1) else _F(0)
         black += _F(1) if x < _F(-0.75) else _F(0)
     lowest, highest = np.int32(1 << 20), np.int32(0)
     for i in range(size):
-        value = np.int32(middle[i])
-        lowest = min(lowest, value if cols[i] >= 0 else np.int32(1 << 20))
-        highest = max(highest, value if cols[i] >= 0 else np.int32(0))
+        value, outside = np.int32(middle[i]), np.int32(np.int32(cols[i] < 0) << 20)
+        lowest, highest = min(lowest, np.int32(value + outside)), max(highest, np.int32(value - outside))
     for k, term in enumerate((w, wr, wc, wrr, wrc, wcc)):
         out["contrast"][k] += term
     for k, term in enumerate((x1, xr, xc)):
@@ -226,7 +228,7 @@ def _add_grey(out: np.void, lines: Pixels, places: NDArray[np.float32], size: in
     out["brightest"] = max(out["brightest"], highest / background - 1)
 
 
-@njit(fastmath=_FAST)
+@_fast_helper
 def _add_texture(
     out: np.void, lines: Pixels, cols: NDArray[np.float32], size: int, background: float, aspect: float
 ) -> None:
@@ -258,12 +260,7 @@ def _add_texture(
     out["step_down"] += along / (background * background)
 
 
-@njit(inline="always")
-def _bin(value: float, background: float) -> np.int32:
-    return min(np.int32(_F(value) * _F(_BINS_PER_UNIT / background) + _F(0.5)), np.int32(_BINS - 1))
-
-
-@njit(error_model="numpy")
+@helper
 def _read_histogram(out: np.void, counts: NDArray[np.int32]) -> None:
     """Percentiles, entropy and uniformity. It leaves the histogram empty for the next region."""
     area, seen, entropy, uniformity = out["shape"][0], 0, 0.0, 0.0
@@ -319,7 +316,7 @@ def measure_regions(
         _measure_hull(out, own, aspect, points)
         out["head_m"], out["tail_m"] = down_m[own[0, 0] - first], down_m[own[-1, 0] - first]
         out["darkest"], out["brightest"] = 1e9, -1.0
-        left, size = int(out["left"]), 0
+        left, size, per_level = int(out["left"]), 0, _F(_BINS_PER_UNIT / background)
         for i in range(len(own)):
             r, start, stop = own[i, 0] - first, own[i, 1], own[i, 2]
             n, before, after = stop - start, int(start > 0), int(stop < width)
@@ -348,7 +345,8 @@ def measure_regions(
                 _add_grey(out, lines, places, size, background)
                 _add_texture(out, lines, cols, size, background, aspect)
                 for k in range(size):
-                    bins[k] = _bin(middle[k], background) if cols[k] >= 0 else np.int32(_BINS)
+                    step = min(np.int32(_F(middle[k]) * per_level + _F(0.5)), np.int32(_BINS - 1))
+                    bins[k] = max(step, np.int32(np.int32(cols[k] < 0) * _BINS))
                 for k in range(size // 2):
                     counts[0, bins[2 * k]] += 1
                     counts[1, bins[2 * k + 1]] += 1

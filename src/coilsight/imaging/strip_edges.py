@@ -5,7 +5,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from coilsight.imaging.finder import SEEN
-from coilsight.imaging.intrinsics import row_at
+from coilsight.imaging.intrinsics import inner, row_at
 from coilsight.imaging.rows import Pixels
 
 Ints = NDArray[np.int32]
@@ -22,7 +22,7 @@ _PROFILE_PX = 20
 _LEAST_MARGIN_PX = 4
 
 
-@njit
+@inner
 def _seed_strands(row: Pixels, level: float, lanes: Ints, first_block: bool) -> tuple[Ints, int, int, bool]:
     """The strands in one row, their number, the grey level that parts them from what lies beside, and whether
     that is truly black. A dark lane inside the strip counts only if it has been there from the head."""
@@ -56,7 +56,7 @@ def _seed_strands(row: Pixels, level: float, lanes: Ints, first_block: bool) -> 
     return strands, count, cut, beside < 0.12 * level
 
 
-@njit
+@inner
 def _trace(
     addresses: NDArray[np.int64],
     like: Pixels,
@@ -89,7 +89,7 @@ def _trace(
     return depths
 
 
-@njit
+@inner
 def _smooth(depths: Ints, limit: int) -> Ints:
     """The edge without its cracks: the running median, or further in where the edge gets there gently."""
     height = len(depths)
@@ -124,7 +124,7 @@ def _smooth(depths: Ints, limit: int) -> Ints:
     return edge
 
 
-@njit
+@inner
 def _judge_border(
     addresses: NDArray[np.int64],
     like: Pixels,
@@ -182,7 +182,7 @@ def follow_edges(
         middle = (middle + 1) % height
     seeds, count, cut, black = _seed_strands(row_at(addresses[middle], like), level, lanes, first_block)
     spans, metal = np.empty((height, count, 2), np.int32), np.empty((height, count, 2), np.int32)
-    outer, inner = np.empty((height, 2), np.int32), np.empty((count, 2), np.int32)
+    outer, common = np.empty((height, 2), np.int32), np.empty((count, 2), np.int32)
     lanes_now = np.empty(count, np.int32)
     lane_count = 0
     for strand in range(count):
@@ -210,5 +210,5 @@ def follow_edges(
                 metal[r, strand, side] = origin + side + direction * (depths[r] if margin else 0)
                 if outermost:
                     outer[r, side] = origin + side + direction * (edge[r] + half if margin and edge[r] else 0)
-            inner[strand, side] = origin + side + direction * deepest
-    return spans, metal, outer, inner, lanes_now[:lane_count]
+            common[strand, side] = origin + side + direction * deepest
+    return spans, metal, outer, common, lanes_now[:lane_count]
