@@ -30,7 +30,7 @@ def test_the_example_gives_the_papers_table_and_references(examples):
 
 
 def test_money_is_matched_by_label(tmp_path):
-    (tmp_path / "c.csv").write_text("Costs in EUR;;\n;NONE;Hole \nhole;200,5;\nnone;0;5\n")
+    (tmp_path / "c.csv").write_text("Costs in EUR;;\n;NONE;Hole ;Remarks\nhole;200,5;;scrap\nnone;0;5;\n")
     costs = read_costs(tmp_path / "c.csv")
     assert costs.classes == ("hole", "none")
     assert costs.values.tolist() == [[0, 200.5], [5, 0]]

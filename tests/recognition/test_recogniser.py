@@ -67,7 +67,7 @@ def test_spellings_of_a_class_are_one_class():
 
 def test_damaged_trees_are_refused():
     entries = fit(defects()).entries()
-    entries["recogniser/children.npy"][5] = 0
+    entries["recogniser/child.npy"][5] = 0
     with pytest.raises(ValueError, match="inconsistent"):
         Recogniser.from_entries(entries)
 

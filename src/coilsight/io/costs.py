@@ -56,12 +56,23 @@ def read_costs(path: PathLike, *, encoding: str | None = None, decimal: str | No
             return replace(CostMatrix.from_ranking(families, **settings), source=str(path))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
-    corner, *decided = read_table(path, encoding=encoding, decimal=decimal).columns
+    table = read_table(path, encoding=encoding, decimal=decimal)
+    words = [column.name for column in table if column.dtype == pl.String]
+    headers = set(map(label_key, table.columns))
+    # The true classes are the column that repeats most headers. Other text is remarks, unless a class heads it.
+    corner = max([table.columns[0], *words], key=lambda name: len(headers & set(map(label_key, table[name]))))
+    true = set(map(label_key, table[corner]))
+    decided = [
+        name for name in table.columns if name != corner and (name not in words or label_key(name) in true)
+    ]
     if re.match(r"(decided|predicted)\W+(true|actual)", corner, re.IGNORECASE):
         raise InputError(f"{path} is headed '{corner}'; put the true class in rows, as in '{CORNER}'")
     table = read_table(path, text=[corner], numbers=decided, encoding=encoding, decimal=decimal)
     try:
-        return replace(_money(table[corner].fill_null("").to_list(), table.drop(corner)), source=str(path))
+        return replace(
+            _money(table[corner].fill_null("").to_list(), table.select(table[name] for name in decided)),
+            source=str(path),
+        )
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 

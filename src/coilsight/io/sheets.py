@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -77,6 +78,7 @@ def _read_parquet(path: Path) -> Sheet:
 def _read_workbook(path: Path, expected: Expected) -> Sheet:
     import fastexcel
 
+    logging.getLogger("fastexcel").setLevel(logging.ERROR)  # It remarks on every empty column.
     try:
         book = fastexcel.read_excel(path.read_bytes())
         heads = [

@@ -4,7 +4,7 @@ The two err differently, and their calibrated blend beats either on small, unbal
 """
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numba
 import numpy as np
@@ -20,16 +20,16 @@ _BOOSTED_FLOOR = 1e-5
 class Ensemble(Trees):
     """Outputs `[0, classes)` are the randomised trees' vote shares; the next are the boosted log-odds."""
 
+    edges: np.ndarray
+    """The upper edges of each feature's bins, (features, 255)."""
+
     @classmethod
     def fit(
         cls, values: np.ndarray, truth: np.ndarray, classes: int, *, seed: int, effort: float
     ) -> "Ensemble":
         """Grow both kinds of tree. Larger tables get fewer trees, as they need fewer."""
         edges = np.array([_bin_edges(column, truth) for column in values.T])
-        bins = np.column_stack(
-            [np.searchsorted(e, column) for e, column in zip(edges, values.T, strict=True)]
-        )
-        bins = bins.astype(np.uint8)
+        bins = _binned(values, edges)
         count = max(round(effort * np.clip(600_000 / len(truth), 60, 300)), 1)
         most_rounds = 120 if len(truth) < 4000 else 50
         rounds = max(round(effort * np.clip(1200 / classes, 30, most_rounds)), 1)
@@ -37,15 +37,16 @@ class Ensemble(Trees):
             *random_trees(bins, truth, classes, count, seed),
             *boosted_trees(bins, truth, classes, rounds, seed),
         ]
-        trees = Trees.join(parts)
-        return cls(**vars(replace(trees, threshold=edges[trees.feature, trees.threshold.astype(np.intp)])))
+        return cls(**vars(Trees.join(parts)), edges=edges)
 
     def check(self, features: int, classes: int) -> None:
         super().check(features, 2 * classes)
+        if self.edges.shape != (features, 255):
+            raise ValueError("its bins are inconsistent")
 
     def evidence(self, values: np.ndarray, classes: int) -> np.ndarray:
         """Each member's log-probabilities, (members, rows, classes)."""
-        sums = self.sums(values, 2 * classes)
+        sums = self.sums(_binned(values, self.edges), 2 * classes)
         votes, odds = sums[:, :classes], sums[:, classes:]
         boosted = np.exp(odds - odds.max(axis=1, keepdims=True))
         boosted /= boosted.sum(axis=1, keepdims=True)
@@ -54,7 +55,7 @@ class Ensemble(Trees):
 
 
 def _bin_edges(column: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """256 rising edges between a feature's values, padded with infinity.
+    """255 rising edges between a feature's values, padded with infinity.
 
     Most follow the quantiles; some follow them with every class weighed alike, so that a rare class in a tail
     gets bins of its own; and some are evenly spaced, so that wide gaps get an edge.
@@ -67,9 +68,22 @@ def _bin_edges(column: np.ndarray, truth: np.ndarray) -> np.ndarray:
         scales = ((plain, 0, 160), (balanced, 0, 64), (distinct, distinct[0], 31))
         cuts = [np.searchsorted(rise, np.linspace(low, rise[-1], n + 2)[1:-1]) - 1 for rise, low, n in scales]
         below = np.unique(np.clip(np.concatenate(cuts), 0, len(distinct) - 2))
-    edges = np.full(256, np.inf)
+    edges = np.full(255, np.inf)
     edges[: len(below)] = distinct[below] / 2 + distinct[below + 1] / 2
     return edges
+
+
+@numba.njit(cache=True, nogil=True)
+def _binned(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """How many of its feature's edges each value is above."""
+    bins = np.empty(values.shape, np.uint8)
+    for f in range(values.shape[1]):
+        for row in range(len(values)):
+            below = 0
+            for step in (128, 64, 32, 16, 8, 4, 2, 1):
+                below += step * (values[row, f] > edges[f, below + step - 1])
+            bins[row, f] = below
+    return bins
 
 
 def boosted_trees(bins: np.ndarray, truth: np.ndarray, classes: int, rounds: int, seed: int) -> list[Trees]:
@@ -100,25 +114,30 @@ def boosted_trees(bins: np.ndarray, truth: np.ndarray, classes: int, rounds: int
 
 
 def from_lightgbm(model: str, classes: int) -> list[Trees]:
-    """Trees from LightGBM's text, where a negative child `~i` is leaf `i`."""
+    """Trees on bins from LightGBM's text, where a negative child `~i` is leaf `i`."""
     fields = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
     lines = zip(*(re.findall(f"\n{field}=(.*)", model) for field in fields), strict=True)
     trees = []
-    for number, tree in enumerate(lines):
-        feature, threshold, left, right, leaves = (np.array(line.split(), np.float64) for line in tree)
-        splits, padding = len(feature), np.zeros(len(leaves))
-        children = np.repeat(np.arange(splits + len(leaves))[:, None], 2, axis=1)
-        children[:splits, 0], children[:splits, 1] = left, right
-        trees.append(
-            Trees(
-                roots=np.zeros(1),
-                children=np.where(children < 0, splits + ~children, children),
-                feature=np.concatenate([feature, padding]),
-                threshold=np.concatenate([threshold, padding]),
-                output=np.full(len(children), classes + number % classes),
-                amount=np.concatenate([np.zeros(splits), leaves]),
-            )
+    for number, listed in enumerate(lines):
+        feature, threshold, left, right, leaves = (np.array(line.split(), np.float64) for line in listed)
+        # Split i's children move to places 2i + 1 and 2i + 2. `source` is what each place then holds.
+        source = np.concatenate([[0 if len(left) else ~0], np.column_stack([left, right]).ravel()]).astype(
+            int
         )
+        is_split = source >= 0
+        size = len(source)
+        tree = Trees(
+            np.zeros(1),
+            np.arange(size),
+            np.zeros(size),
+            np.full(size, 255),
+            np.full(size, classes + number % classes),
+            np.zeros(size),
+        )
+        tree.child[is_split] = 2 * source[is_split] + 1
+        tree.feature[is_split], tree.cut[is_split] = feature[source[is_split]], threshold[source[is_split]]
+        tree.amount[~is_split] = leaves[~source[~is_split]]
+        trees.append(tree)
     return trees
 
 
@@ -137,7 +156,7 @@ def random_trees(bins: np.ndarray, truth: np.ndarray, classes: int, count: int, 
         rows = np.arange(size) if size == len(truth) else np.sort(random.choice(len(truth), size, False))
         nodes = _grow(padded, truth, classes, rows, entropy, random)
         votes = np.full(len(nodes), 1 / count)
-        trees.append(Trees(np.zeros(1), nodes[:, :2], nodes[:, 2], nodes[:, 3], nodes[:, 4], votes))
+        trees.append(Trees(np.zeros(1), nodes[:, 0], nodes[:, 1], nodes[:, 2], nodes[:, 3], votes))
     return trees
 
 
@@ -150,23 +169,23 @@ def _grow(
     entropy: np.ndarray,
     random: np.random.Generator,
 ) -> np.ndarray:
-    """One tree as rows of (left, right, feature, threshold, class, first row, end row)."""
+    """One tree as rows of (child, feature, cut, class, first row, end row)."""
     width = bins.shape[1]
     smallest_split = max(2, len(rows) // 2500)
-    nodes = np.zeros((2 * len(rows), 7), np.int32)
-    nodes[0, 6], made, node = len(rows), 1, 0
+    nodes = np.zeros((2 * len(rows), 6), np.int32)
+    nodes[0, 5], made, node = len(rows), 1, 0
     low, high, cuts = np.empty(width, np.uint8), np.empty(width, np.uint8), np.empty(width, np.uint8)
     totals, above = np.empty(classes, np.int32), np.empty((classes, width), np.int32)
     while node < made:
-        start, end = nodes[node, 5], nodes[node, 6]
+        start, end = nodes[node, 4], nodes[node, 5]
         own = rows[start:end]
         # A mixed leaf votes as one of its rows does, which over many trees gives the classes' shares.
-        nodes[node, 0] = nodes[node, 1] = node
-        nodes[node, 4] = truth[own[int(random.random() * len(own))]]
+        nodes[node, 0], nodes[node, 2] = node, 255
+        nodes[node, 3] = truth[own[int(random.random() * len(own))]]
         totals[:] = 0
         for row in own:
             totals[truth[row]] += 1
-        if len(own) >= smallest_split and totals[nodes[node, 4]] < len(own):
+        if len(own) >= smallest_split and totals[nodes[node, 3]] < len(own):
             _ranges(bins, own, low, high)
             for f in range(width):
                 if high[f] > low[f]:
@@ -179,14 +198,9 @@ def _grow(
                     row = own[i]
                     own[i], own[middle] = own[middle], row
                     middle += bins[row, best] <= cuts[best]
-                nodes[node, 0], nodes[node, 1], nodes[node, 2], nodes[node, 3] = (
-                    made,
-                    made + 1,
-                    best,
-                    cuts[best],
-                )
-                nodes[made, 5], nodes[made, 6] = start, start + middle
-                nodes[made + 1, 5], nodes[made + 1, 6] = start + middle, end
+                nodes[node, 0], nodes[node, 1], nodes[node, 2] = made, best, cuts[best]
+                nodes[made, 4], nodes[made, 5] = start, start + middle
+                nodes[made + 1, 4], nodes[made + 1, 5] = start + middle, end
                 made += 2
         node += 1
     return nodes[:made].copy()
