@@ -211,7 +211,7 @@ def test_arrays_held_do_not_grow_with_the_strip(tmp_path):
         return most - defects.estimated_size()
 
     peak("warm", 1)
-    assert peak("long", 30) < peak("short", 5) + 2e6
+    assert peak("long", 40) < peak("short", 10) + 2e6
 
 
 def test_earlier_results_are_replaced_only_when_asked(tmp_path):
@@ -239,7 +239,7 @@ def test_earlier_results_are_replaced_only_when_asked(tmp_path):
         ({"bits": 12}, r"a\.png: bits is 12"),
         ({"mirrored": "left"}, "not 'left'"),
         ({"model": __file__}, "not a coilsight model"),
-        ({"calibration": "absent.png"}, "cannot read absent"),
+        ({"calibration": "absent.png"}, "cannot read .*absent"),
     ],
 )
 def test_bad_settings_are_explained_and_write_nothing(tmp_path, options, message):

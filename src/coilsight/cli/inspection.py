@@ -62,6 +62,12 @@ def inspect(
         typer.Option("--crops", help="Sort candidates into folders of look-alikes, to label and train on."),
     ] = False,
     parquet: Annotated[bool, typer.Option("--parquet", help="Write the tables as Parquet, not CSV.")] = False,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS|local", help="Spread the coils over a Dask cluster.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Update DIR, inspecting only new, changed or unfinished coils.")
+    ] = False,
     overwrite: Overwrite = False,
     threads: Threads = None,
     as_json: AsJson = False,
@@ -90,6 +96,8 @@ def inspect(
             mirrored=mirrored or (),
             crops=crops,
             parquet=parquet,
+            cluster=cluster,
+            resume=resume,
             overwrite=overwrite,
             threads=threads,
             progress=progress,

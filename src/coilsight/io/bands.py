@@ -17,8 +17,8 @@ MAX_WIDTH_PX = 1 << 17
 MAX_DECODED_PIXELS = 1 << 29
 """The most that is decoded in one piece: a PNG, JPEG or BMP file, or one strip of a compressed TIFF."""
 
-BAND_PIXELS = 1 << 22
-"""The size of a band, where the format lets us choose."""
+BAND_BYTES = 1 << 24
+"""The size of a band of raw rows: enough to keep several threads busy, and little enough to stay cached."""
 
 _AHEAD_PIXELS = 1 << 26
 _LUMA_WEIGHTS = (19595, 38470, 7471)  # ITU-R BT.601, in 65536ths
@@ -72,7 +72,7 @@ def raw_bands(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype) 
     check_size(path, min(rows, 1), width)
     row_bytes = math.prod(shape[1:]) * dtype.itemsize
     stored = min(rows, max(path.stat().st_size - offset, 0) // row_bytes)
-    tops = [*range(0, stored, max(BAND_PIXELS // width, 1)), stored]
+    tops = [*range(0, stored, max(BAND_BYTES // row_bytes, 1)), stored]
     # What a truncated file lacks is one last band, which fails when it is read.
     ends = tops[1:] + ([rows] if stored < rows else [])
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from PIL import BmpImagePlugin, ExifTags, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin
@@ -102,10 +103,32 @@ def read_frames(path: PathLike, *, threads: int | None = None) -> Iterator[np.nd
 def _pillow_band(path: Path, reader: type[ImageFile.ImageFile]) -> Band:
     with reader(path) as image:
         width, rows = image.size
+        if image.format == "BMP" and image.mode == "L" and _is_raw_bytes(image):
+            return _grey_bmp_band(path, image)
         if image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
             rows, width = width, rows
     check_size(path, rows, width)
     return Band(path, rows, width, partial(_decode_with_pillow, path, reader))
+
+
+def _is_raw_bytes(image: ImageFile.ImageFile) -> bool:
+    tile = image.tile[0]
+    return tile.codec_name == "raw" and cast(tuple[str, ...], tile.args)[0] == "L"
+
+
+def _grey_bmp_band(path: Path, image: ImageFile.ImageFile) -> Band:
+    """What most cameras save. Reading its rows as they lie saves Pillow's three copies."""
+    (width, rows), tile = image.size, image.tile[0]
+    _, stride, direction = cast(tuple[str, int, int], tile.args)
+    check_size(path, rows, width)
+
+    def decode() -> np.ndarray:
+        stored = np.fromfile(path, np.uint8, rows * stride, offset=tile.offset)
+        if len(stored) < rows * stride:
+            raise InputError(f"cannot read {path}: it is cut short")
+        return stored.reshape(rows, stride)[::direction, :width]
+
+    return Band(path, rows, width, decode)
 
 
 def _decode_with_pillow(path: Path, reader: type[ImageFile.ImageFile]) -> np.ndarray:

@@ -37,6 +37,10 @@ class CoilFiles:
     coil: str
     sides: dict[str, list[FrameFile]]
 
+    @property
+    def files(self) -> int:
+        return sum(map(len, self.sides.values()))
+
 
 @dataclass
 class Sources:
@@ -99,14 +103,14 @@ class _Search:
         counts = Counter(name_key(file.stem) for file in files)
         shared = [file.absolute() for file in files if counts[name_key(file.stem)] > 1]
         if not shared:
-            return [_as_text(file.stem) for file in files]
+            return [as_text(file.stem) for file in files]
         self.notes.append(
             f"{len(shared):,} images share a name with another, such as {shared[0].stem}, so their coils are "
             "named by path; if they are frames of coils, use --coil or --archive"
         )
         root = os.path.commonpath(shared)
         return [
-            _as_text(
+            as_text(
                 file.absolute().relative_to(root).as_posix() if counts[name_key(file.stem)] > 1 else file.stem
             )
             for file in files
@@ -152,7 +156,10 @@ class _Search:
                     self._add_sides(folder, side, coils)
         if not any(frames for sides in coils.values() for frames in sides.values()):
             layout = f"{coil or '<coil>'}/{side or '<top or bottom>'}/"
-            raise InputError(f"{roots[0]} holds no images in folders laid out as {layout}")
+            raise InputError(
+                f"{roots[0]} holds no images in folders laid out as {layout}"
+                + "".join(f"; {note}" for note in self.notes[:1])
+            )
         return [CoilFiles(name, _align(sides)) for name, sides in coils.items()]
 
     def _add_sides(
@@ -166,10 +173,14 @@ class _Search:
                         f"images in {inner} were not inspected: it is not <coil>/top or /bottom"
                     )
             elif only in (None, side):
-                sides = coils.setdefault(_as_text(folder.name), {})
-                if side in sides:
-                    raise InputError(f"{inner} is a second {side} side of coil {folder.name}; keep one")
-                sides[side] = self.frames(self._folder_images(inner))
+                sides = coils.setdefault(as_text(folder.name), {})
+                try:
+                    if side in sides:
+                        raise InputError(f"{inner} is a second {side} side of coil {folder.name}; keep one")
+                    sides[side] = self.frames(self._folder_images(inner))
+                except (InputError, OSError) as error:  # That side counts as unseen; other coils go on.
+                    sides[side] = []
+                    self.notes.append(str(error))
 
     def _folder_images(self, folder: Path) -> list[Path]:
         """A folder's own images or, if it has none, those of its subfolders."""
@@ -193,7 +204,7 @@ class _Search:
         return sorted(kept, key=natural_key)
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """A file name that tables can hold, even if its bytes are not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
 

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from coilsight.errors import InputError
 from coilsight.io.bands import Band
-from coilsight.io.images import image_shape, open_bands
+from coilsight.io.images import open_bands
 from coilsight.io.sources import FrameFile
 
 
@@ -21,7 +21,8 @@ class StripFiles:
 
     def __init__(self, frames: Sequence[FrameFile]) -> None:
         self._frames = frames
-        shapes = [_shape(frame.path) for frame in frames]
+        self._open = lru_cache(maxsize=1)(open_bands)  # A strip of one file is opened once.
+        shapes = [self._shape(frame.path) for frame in frames]
         usual = Counter(filter(None, shapes)).most_common(1)
         self._frame_rows, self.width = usual[0][0] if usual else (0, 0)
         self.rows = sum(
@@ -37,7 +38,7 @@ class StripFiles:
                 count = "1 frame" if lost == 1 else f"{lost:,} frames"
                 yield self._unread(frame.path, lost, f"{count} lost before {frame.path.name}")
             try:
-                bands = open_bands(frame.path)
+                bands = self._open(frame.path)
             except InputError as error:
                 bands = [self._unread(frame.path, 1, str(error))]
             if bands[0].width != self.width:
@@ -67,12 +68,12 @@ class StripFiles:
     def _unread(self, path: Path, frames: int, reason: str) -> Band:
         return Band(path, frames * self._frame_rows, self.width, partial(_refuse, reason))
 
-
-def _shape(path: Path) -> tuple[int, int] | None:
-    try:
-        return image_shape(path)
-    except InputError:
-        return None
+    def _shape(self, path: Path) -> tuple[int, int] | None:
+        try:
+            bands = self._open(path)
+        except InputError:
+            return None
+        return sum(band.rows for band in bands), bands[0].width
 
 
 def _refuse(reason: str) -> np.ndarray:

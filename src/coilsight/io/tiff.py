@@ -11,12 +11,15 @@ import tifffile
 from tifffile import PHOTOMETRIC, TiffFile, TiffPage
 
 from coilsight.errors import InputError
-from coilsight.io.bands import BAND_PIXELS, Band, check_size, raw_bands
+from coilsight.io.bands import Band, check_size, raw_bands
 
 # tifffile logs the damage that it meets; we report it ourselves.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _COLOUR_MODELS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
+_BAND_PIXELS = 1 << 22
+"""Compressed bands are small, so that even a short file is decoded on several threads."""
+
 _JPEG = tifffile.COMPRESSION.JPEG
 
 
@@ -104,6 +107,6 @@ def _segment_bands(path: Path, page: TiffPage) -> list[Band]:
                     target[...] = values[0, : len(target), : target.shape[1]]
         return pixels.reshape(end - top, width, -1)
 
-    height = step * max(BAND_PIXELS // (step * width), 1)
+    height = step * max(_BAND_PIXELS // (step * width), 1)
     spans = ((top, min(top + height, rows)) for top in range(0, rows, height))
     return [Band(path, end - top, width, partial(decode, top, end)) for top, end in spans]

@@ -2,16 +2,13 @@
 
 import os
 import tempfile
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import polars as pl
 
 from coilsight.errors import CoverageWarning, InputError
@@ -23,10 +20,15 @@ from coilsight.io.sources import CoilFiles, find_coils
 from coilsight.io.tables import write_table
 from coilsight.reports.inspection import write_inspection_report
 from coilsight.schema import COILS, DEFECTS, GAPS, NO_DEFECT, PROBABILITY_PREFIX, SIDES, name_key
-from coilsight.threads import thread_count, thread_map
-from coilsight.workflows.inspect_coils import BACKLIT, HOLE, Harvest, Settings, View, inspect_coils
+from coilsight.threads import thread_count
+from coilsight.workflows.checkpoints import Checkpoints
+from coilsight.workflows.inspect_coils import BACKLIT, HOLE, Harvest, Settings, View
 from coilsight.workflows.inspect_report import describe_settings, illustrate
+from coilsight.workflows.inspect_run import Run
 from coilsight.workflows.inspection_model import InspectionModel
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 REPORT, CROPS = "report.html", "crops"
 _TABLES = ("defects", "gaps", "coils")
@@ -45,7 +47,9 @@ class Inspection:
     gaps: pl.DataFrame
     settings: dict[str, str]
     notes: list[str]
-    seconds: float
+    resumed: int
+    """How many of the coils were finished by an earlier run."""
+    seconds: float = 0
     files: dict[str, Path] = field(default_factory=dict)
 
     def summary(self) -> dict[str, Any]:
@@ -65,6 +69,7 @@ class Inspection:
             "lowest_coverage": self.coils["coverage"].min(),
             "settings": self.settings,
             "notes": self.notes,
+            "resumed": self.resumed,
             "seconds": round(self.seconds, 3),
             "files": {name: str(path) for name, path in self.files.items()},
         }
@@ -78,6 +83,7 @@ class Inspection:
         )
         rows = {
             "Classes": ", ".join(f"{count:,} {name}" for name, count in facts["classes"].items()),
+            "Resumed": self.resumed and f"{self.resumed:,} of the coils were already finished",
             **{name: self.settings[name] for name in ("Detector", "Pixel size", "Bit depth")},
             **{name.capitalize(): path for name, path in facts["files"].items()},
         }
@@ -104,6 +110,8 @@ def inspect(
     mirrored: str | Sequence[str] = (),
     crops: bool = False,
     parquet: bool = False,
+    cluster: "str | Client | None" = None,
+    resume: bool = False,
     overwrite: bool = False,
     threads: int | None = None,
     progress: Callable[[str, float], None] | None = None,
@@ -124,6 +132,8 @@ def inspect(
         backlit: The light is behind the strip, so findings are holes, on the side `both`.
         mirrored: The sides on which `cross_mm` starts from the images' right.
         crops: Also sort candidates into folders of look-alikes under `output/crops`, to label and train on.
+        cluster: A Dask scheduler's address, a `Client`, or `local` for one worker process for each thread.
+        resume: Update the results in `output`, inspecting only the coils that are new, changed or unfinished.
 
     A `CoverageWarning` says if any strip could not be inspected.
 
@@ -133,14 +143,14 @@ def inspect(
     """
     started, report = time.perf_counter(), progress or (lambda stage, done: None)
     sources, folder = _paths(source), None if output is None else Path(output)
-    _check_output(folder, overwrite, crops)
+    _check_output(folder, crops, resume)
     loaded = model if model is None or isinstance(model, InspectionModel) else InspectionModel.load(model)
     if min_confidence is not None and (loaded is None or not 0 <= min_confidence <= 1):
         raise InputError(
             f"the minimum confidence needs a model, and a value from 0 to 1; got {min_confidence:g}"
         )
     settings = Settings(
-        _detector(loaded, threshold, crops),
+        _detector(loaded, threshold, min_confidence, crops),
         loaded,
         loaded.pixel_size_for(pixel_size) if loaded else PixelSize.of(pixel_size),
         min_confidence,
@@ -152,16 +162,24 @@ def inspect(
         sample=MAX_CROPS if crops else 0,
         threads=thread_count(threads),
     )
+    checkpoints = Checkpoints(folder, settings) if folder and (archive or cluster or resume) else None
+    if folder and not overwrite and not (resume and checkpoints and checkpoints.folder.exists()):
+        _refuse_earlier_results(folder, resume)
     ours = [*settings.calibrations.values(), *([folder / CROPS] if folder else [])]
-    found = find_coils(sources, coil=coil, side=side, archive=archive, skip=ours)
-    harvest = _inspect_all(found.coils, settings, report)
+    # A cluster's workers have working folders of their own.
+    found = find_coils(
+        [path.absolute() for path in sources], coil=coil, side=side, archive=archive, skip=ours
+    )
+    run = Run(found.coils, settings, checkpoints, report)
+    harvest = run.inspect(cluster, resume=resume or not overwrite)
+    unread = [cause for _, cause in harvest.unread]
     if not harvest.rows_read:
-        raise InputError(harvest.unread[0])
+        raise InputError(unread[0])
 
     coils = _coil_table(harvest.views, settings.pixel_size)
     gaps = _in_order(pl.concat([pl.DataFrame(schema=GAPS), *harvest.gaps]), coils, "side", "from_row")
     gaps = gaps.with_columns((pl.col("from_m", "to_m") * settings.stretch).round(6))
-    notes = found.notes + harvest.unread
+    notes = found.notes + unread
     if all(view.backlit for view in harvest.views):
         notes.append("a back-lit view shows only holes and edge cracks; the surfaces were not inspected")
     model_name = "" if model is None else "given from Python" if loaded is model else str(model)
@@ -171,11 +189,13 @@ def inspect(
         gaps,
         describe_settings(settings, harvest.views, sources, model_name),
         notes,
-        0,
+        run.resumed,
     )
     if folder:
         report("Writing the results", 0)
         result.files.update(_write(folder, result, coils, harvest, found.coils, settings, parquet))
+    if checkpoints:
+        checkpoints.prune()
     _warn(result)
     return replace(result, seconds=time.perf_counter() - started)
 
@@ -195,12 +215,14 @@ def _side(name: str) -> str:
 
 def _calibrations(calibration: PathLike | Mapping[str, PathLike] | None) -> dict[str, Path]:
     if isinstance(calibration, Mapping):
-        return {_side(side): Path(path) for side, path in calibration.items()}
-    return {} if calibration is None else dict.fromkeys(SIDES, Path(calibration))
+        return {_side(side): Path(path).absolute() for side, path in calibration.items()}
+    return {} if calibration is None else dict.fromkeys(SIDES, Path(calibration).absolute())
 
 
-def _detector(model: InspectionModel | None, threshold: float | None, crops: bool) -> Detector:
-    detector = model.detector if model else EdgeDetector()
+def _detector(
+    model: InspectionModel | None, threshold: float | None, min_confidence: float | None, crops: bool
+) -> Detector:
+    detector = model.detector_for(min_confidence) if model else EdgeDetector()
     if isinstance(detector, EdgeDetector):
         return detector if threshold is None else replace(detector, threshold=threshold)
     if threshold is not None:
@@ -218,48 +240,23 @@ def _gallery_size(model: InspectionModel | None) -> int:
     return 8 * max(4 // classes, 1) if classes <= 12 else max(96 // classes, 1)
 
 
-def _check_output(folder: Path | None, overwrite: bool, crops: bool) -> None:
+def _check_output(folder: Path | None, crops: bool, resume: bool) -> None:
     if folder is None:
-        if crops:
-            raise InputError("crops need an output folder")
+        if crops or resume:
+            raise InputError("crops and resume need an output folder")
         return
     if files := [path for path in (folder, *folder.parents) if path.is_file()]:
         raise InputError(f"{files[0]} is a file; the output must be a folder")
-    if not overwrite and (earlier := [name for name in _RESULTS if (folder / name).exists()]):
-        raise InputError(
-            f"{folder} holds earlier results ({earlier[0]}); give --overwrite, or another folder"
-        )
     if crops and (folder / CROPS).exists():
         raise InputError(
             f"{folder / CROPS} may hold crops that someone has sorted; move it, or give another folder"
         )
 
 
-def _inspect_all(
-    coils: Sequence[CoilFiles], settings: Settings, report: Callable[[str, float], None]
-) -> Harvest:
-    """Share many coils among the threads; give each of a few coils all of them."""
-    total = sum(len(frames) for coil in coils for frames in coil.sides.values())
-    done, lock = 0.0, threading.Lock()
-
-    def advance(files: float) -> None:
-        nonlocal done
-        with lock:
-            done += files
-            report("Inspecting", min(done / total, 1))
-
-    advance(0)
-    if settings.threads == 1 or len(coils) < 4 * settings.threads:
-        return inspect_coils(coils, settings, advance)
-    alone = replace(settings, threads=1)
-    bounds = np.linspace(0, len(coils), 4 * settings.threads + 1).astype(int)
-    shares = [coils[start:stop] for start, stop in pairwise(bounds)]
-    harvest, *others = thread_map(
-        lambda share: inspect_coils(share, alone, advance), shares, settings.threads
-    )
-    for other in others:
-        harvest.merge(other)
-    return harvest
+def _refuse_earlier_results(folder: Path, resume: bool) -> None:
+    if earlier := [name for name in _RESULTS if (folder / name).exists()]:
+        kind = "results made with other settings" if resume else "earlier results"
+        raise InputError(f"{folder} holds {kind} ({earlier[0]}); give --overwrite, or another folder")
 
 
 def _coil_table(views: Sequence[View], size: PixelSize | None) -> pl.DataFrame:
@@ -278,7 +275,12 @@ def _coil_table(views: Sequence[View], size: PixelSize | None) -> pl.DataFrame:
 
 
 def _in_order(table: pl.DataFrame, coils: pl.DataFrame, side: str, *then: str) -> pl.DataFrame:
-    return table.sort(pl.col("coil").cast(pl.Enum(coils["coil"])), pl.col(side).cast(pl.Enum(SIDES)), *then)
+    return table.sort(
+        pl.col("coil").cast(pl.Enum(coils["coil"])),
+        pl.col(side).cast(pl.Enum(SIDES)),
+        *then,
+        maintain_order=True,
+    )
 
 
 def _defect_table(harvest: Harvest, coils: pl.DataFrame, settings: Settings) -> pl.DataFrame:

@@ -14,9 +14,9 @@ from coilsight.imaging.edge_detector import EdgeDetector
 from coilsight.imaging.finder import Detector
 from coilsight.imaging.findings import Findings
 from coilsight.imaging.stream import Stream
-from coilsight.io.bands import BAND_PIXELS, read_ahead
+from coilsight.io.bands import read_ahead
 from coilsight.io.images import read_image
-from coilsight.io.sources import CoilFiles
+from coilsight.io.sources import CoilFiles, as_text
 from coilsight.io.strips import StripFiles
 from coilsight.reports.inspection import PLACE
 from coilsight.schema import GAPS, NO_DEFECT, PROBABILITY_PREFIX, name_key
@@ -27,6 +27,7 @@ HOLE = "hole"
 BACKLIT = "both"
 """The side of a back-lit view, which looks through the strip."""
 
+_LEAST_PIXELS_TO_READ_AHEAD = 1 << 22
 _BATCH_CANDIDATES = 4096
 _BATCH_CROP_BYTES = 4 << 20
 
@@ -86,9 +87,21 @@ class Harvest:
     defects: list[pl.DataFrame] = field(default_factory=list)
     gaps: list[pl.DataFrame] = field(default_factory=list)
     views: list[View] = field(default_factory=list)
-    unread: list[str] = field(default_factory=list)
-    """Why files, or parts of them, could not be inspected."""
+    unread: list[tuple[str, str]] = field(default_factory=list)
+    """For each file, or part of one, that could not be inspected: its coil and the cause."""
     rows_read: int = 0
+    is_final: bool = True
+    """False after a failure that may pass, such as a network drive that did not answer."""
+
+    @classmethod
+    def empty(cls, settings: Settings) -> "Harvest":
+        return cls(Shortlist(settings.gallery), Shortlist(settings.sample))
+
+    def add_unseen(self, coil: str, camera: str, backlit: bool, reason: str) -> None:
+        """Add a view of which not even the length is known, so that its gap has no end."""
+        gap = coil, BACKLIT if backlit else camera, 0, None, None, None, reason
+        self.gaps.append(pl.DataFrame([gap], GAPS, orient="row"))
+        self.views.append(View(coil, camera, backlit, 0, 0, None, 0.0, None, None))
 
     def merge(self, other: "Harvest") -> None:
         self.gallery.merge(other.gallery)
@@ -98,6 +111,7 @@ class Harvest:
         self.views += other.views
         self.unread += other.unread
         self.rows_read += other.rows_read
+        self.is_final &= other.is_final
 
 
 def inspect_coils(
@@ -114,11 +128,21 @@ def inspect_coils(
     return inspector.harvest
 
 
+def failed_coil(coil: CoilFiles, settings: Settings, cause: str) -> Harvest:
+    """The result for a coil whose inspection broke down: all of it is a gap."""
+    harvest = Harvest.empty(settings)
+    harvest.is_final = False
+    harvest.unread.append((coil.coil, f"coil {coil.coil} failed: {cause}"))
+    for camera in coil.sides:
+        harvest.add_unseen(coil.coil, camera, settings.is_backlit(camera), f"failed: {cause}")
+    return harvest
+
+
 class _Inspector:
     """Runs streams one after another. Candidates wait in batches, so that small images share one table."""
 
     def __init__(self, settings: Settings, advance: Callable[[float], None]) -> None:
-        self.harvest = Harvest(Shortlist(settings.gallery), Shortlist(settings.sample))
+        self.harvest = Harvest.empty(settings)
         self._settings, self._advance = settings, advance
         self._calibrations = {camera: read_image(path) for camera, path in settings.calibrations.items()}
         self._waiting: list[Findings] = []
@@ -141,31 +165,46 @@ class _Inspector:
             crops=bool(settings.gallery or settings.sample),
             threads=settings.threads,
         )
+        reason = self._feed_files(stream, strip, coil, files)
+        self._collect(stream.skip(length - stream.rows, reason))
+        self._collect(stream.finish())
+        if not length:
+            self.harvest.add_unseen(coil, camera, backlit, reason)
+            return
+        seen = stream.width_mm, stream.coverage, stream.bits, stream.threshold
+        self.harvest.views.append(View(coil, camera, backlit, length, strip.width, *seen))
+
+    def _feed_files(self, stream: Stream, strip: StripFiles, coil: str, files: int) -> str:
+        """Feed or skip each band, and return the reason why the strip ends where it does."""
         dtype, reason = None, "no frames"
-        decoders = settings.threads if strip.rows * strip.width > BAND_PIXELS else 1
+        decoders = self._settings.threads if strip.rows * strip.width > _LEAST_PIXELS_TO_READ_AHEAD else 1
         for band, read in read_ahead(strip.bands(), decoders):
+            self._advance(files * band.rows / max(strip.rows, 1))
             try:
                 pixels = read()
                 dtype = dtype or pixels.dtype
                 if pixels.dtype != dtype:
                     raise InputError(f"{band.path} is {pixels.dtype}, unlike the frames before it ({dtype})")
             except InputError as error:
-                self.harvest.unread.append(reason := str(error))
+                self.harvest.is_final &= getattr(error.__cause__, "errno", None) is None
+                reason = self._note_unread(coil, band.path, str(error))
                 self._collect(stream.skip(band.rows, reason))
-            else:
-                self._collect(_feed(stream, pixels, band.path))
-                self.harvest.rows_read += band.rows
-            self._advance(files * band.rows / max(strip.rows, 1))
-        self._collect(
-            stream.skip(length - stream.rows, "ends before the other side" if strip.rows else reason)
-        )
-        self._collect(stream.finish())
-        if not length:  # Nothing tells how long this coil is, so its gap has no end.
-            self.harvest.gaps.append(
-                pl.DataFrame([(coil, side, 0, None, None, None, reason)], GAPS, orient="row")
-            )
-        seen = stream.width_mm, stream.coverage, stream.bits, stream.threshold
-        self.harvest.views.append(View(coil, camera, backlit, length, strip.width, *seen))
+                continue
+            try:
+                findings = stream.feed(pixels, keep=True)
+            except (
+                InputError
+            ) as error:  # The settings do not fit this camera, so later frames would fail too.
+                self.harvest.is_final = False
+                return self._note_unread(coil, band.path, f"{band.path}: {error}")
+            self._collect(findings)
+            self.harvest.rows_read += band.rows
+        return "ends before the other side" if strip.rows else reason
+
+    def _note_unread(self, coil: str, path: Path, cause: str) -> str:
+        """Keep the cause for the user, and return it without the folder, which tables should not depend on."""
+        self.harvest.unread.append((coil, as_text(cause)))
+        return as_text(cause.replace(str(path), path.name))
 
     def _collect(self, findings: Findings) -> None:
         """Queue findings. The queue is never left empty, so a clean coil still gives a table's columns."""
@@ -201,14 +240,6 @@ class _Inspector:
             self.harvest.gallery.offer(offered.filter(pl.col("group") != NO_DEFECT), findings.crop)
         self.harvest.defects.append(table.drop("index"))
         self.harvest.gaps += [findings.gaps] if findings.gap_list else []
-
-
-def _feed(stream: Stream, pixels: np.ndarray, path: Path) -> Findings:
-    """Settings that do not fit the images stop the run, since every later frame would fail as well."""
-    try:
-        return stream.feed(pixels, keep=True)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def _is_backlit(findings: Findings) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, astuple, dataclass
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -15,6 +16,9 @@ from coilsight.imaging.finder import Detector
 from coilsight.recognition.decision import Decision
 from coilsight.recognition.recogniser import Recogniser
 from coilsight.schema import DEFECTS, NO_DEFECT, PROBABILITY_PREFIX
+
+if TYPE_CHECKING:
+    from coilsight.imaging.learned.detector import LearnedDetector
 
 KIND = "inspection"
 
@@ -32,7 +36,7 @@ class InspectionModel:
     >>> defects = model.classify(stream.feed(frame).defects)
     """
 
-    detector: Detector
+    detector: "EdgeDetector | LearnedDetector"
     classifier: Recogniser | Decision
     pixel_size: PixelSize | None = None
 
@@ -43,6 +47,14 @@ class InspectionModel:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.decision.classes
+
+    def detector_for(self, min_confidence: float | None) -> Detector:
+        """The detector, set so that it reports every candidate that might reach `min_confidence`."""
+        return (
+            self.detector
+            if isinstance(self.detector, EdgeDetector)
+            else self.detector.down_to(min_confidence)
+        )
 
     def pixel_size_for(self, given: PixelSizeLike | None) -> PixelSize | None:
         """The pixel size to work with: the one given, which must be the model's own if it has one."""
@@ -86,7 +98,7 @@ class InspectionModel:
         if isinstance(self.detector, EdgeDetector):
             edges, learned = asdict(self.detector), {}
         else:
-            edges, learned = None, self.detector.entries()  # type: ignore[attr-defined]
+            edges, learned = None, self.detector.entries()
         about = {"edge_detector": edges, "pixel_mm": self.pixel_size and astuple(self.pixel_size)}
         return {"inspection.json": about, **learned, **self.classifier.entries()}
 
@@ -94,13 +106,8 @@ class InspectionModel:
     def from_entries(cls, entries: Entries) -> "InspectionModel":
         """The model that `entries` saved."""
         about = entries["inspection.json"]
-        detector: Detector
-        if about["edge_detector"] is not None:
-            detector = EdgeDetector(**about["edge_detector"])
-        else:
-            from coilsight.imaging.learned.detector import LearnedDetector
-
-            detector = LearnedDetector.from_entries(entries)
+        edges = about["edge_detector"]
+        detector = _learned_detector(entries) if edges is None else EdgeDetector(**edges)
         if "recogniser.json" not in entries:
             return cls(detector, Decision.from_entries(entries), PixelSize.of(about["pixel_mm"]))
         recogniser = Recogniser.from_entries(entries)
@@ -118,3 +125,10 @@ class InspectionModel:
     def load(cls, path: PathLike) -> "InspectionModel":
         """Read a model file that `coilsight train` made from images."""
         return read_model(path, {KIND: cls.from_entries})
+
+
+def _learned_detector(entries: Entries) -> "LearnedDetector":
+    """ONNX Runtime is imported only for a model that needs it."""
+    from coilsight.imaging.learned.detector import LearnedDetector
+
+    return LearnedDetector.from_entries(entries)

@@ -1,0 +1,141 @@
+"""Time and memory of `coilsight inspect` on files, beside OpenCV reading the same files and finding boxes.
+
+Run with nothing else on the machine: `python benchmarks/inspect_files.py [CASE...]`.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import cv2
+import numpy as np
+import tifffile
+from edge_detector import THREADS, WIDTH, OpenCvChain, best_times, ellipse_strip
+
+import coilsight
+from coilsight.io.images import image_files
+
+COMMAND = Path(sys.executable).with_name("coilsight")
+FRAME_ROWS = 1024
+
+# A child's peak memory starts from its parent's, so a small process in between starts the command.
+MEASURE = """import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"""
+
+
+def command(*arguments, repeats=1):
+    """The median seconds and peak MiB of a command."""
+    call = [sys.executable, "-c", MEASURE, COMMAND, *map(str, arguments)]
+    return np.median([np.array(subprocess.check_output(call).split(), float) for _ in range(repeats)], axis=0)
+
+
+def inspect_command(source, folder, *options, repeats=1):
+    return command("inspect", source, "-o", folder / "out", "--overwrite", *options, repeats=repeats)
+
+
+def write_frames(folder, frames, suffix, count):
+    """Encode a few frames, and copy those to make up `count`."""
+    folder.mkdir()
+    for number in range(count):
+        path = folder / f"{number}{suffix}"
+        if number >= len(frames):
+            shutil.copy(folder / f"{number % len(frames)}{suffix}", path)
+        elif suffix == ".tif":
+            tifffile.imwrite(path, frames[number], compression="lzw", predictor=True)
+        else:
+            cv2.imwrite(str(path), frames[number])
+    return folder
+
+
+def write_long_tiff(path, piece, count):
+    strip = tifffile.memmap(path, shape=(count, *piece.shape), dtype=piece.dtype, photometric="minisblack")
+    strip[:] = piece
+    strip.flush()
+    return path
+
+
+def compare(name, source, folder, pixels, coil="C", tile_rows=128):
+    """OpenCV gets a file for each thread, or a page if there is one file."""
+    peer, files = OpenCvChain(16), image_files(source) if source.is_dir() else None
+
+    def boxes(job):
+        image = cv2.imread(str(job), cv2.IMREAD_GRAYSCALE) if files else job
+        return [
+            peer.boxes(image[max(top - 5, 0) : top + tile_rows + 5])
+            for top in range(0, len(image), tile_rows)
+        ]
+
+    ours, theirs = best_times(
+        lambda: coilsight.inspect(source, folder / "out", coil=coil, overwrite=True, threads=THREADS),
+        lambda: list(peer.pool.map(boxes, files or tifffile.memmap(source))),
+        repeats=2,
+    )
+    seconds, peak = inspect_command(source, folder, *(["--coil", coil] if coil else []))
+    print(
+        f"{name:22} {pixels / 1e6:5.0f} Mpx  {ours:5.2f} s {pixels / ours / 1e6:5.0f} Mpx/s  "
+        f"OpenCV {theirs:5.2f} s  {theirs / ours:4.2f}x   the command {seconds:5.2f} s, {peak:.0f} MiB"
+    )
+
+
+def raw(folder):
+    piece = ellipse_strip(4 * FRAME_ROWS)[0]
+    compare("TIFF, uncompressed", write_long_tiff(folder / "a.tif", piece, 64), folder, piece.size * 64)
+    frames = write_frames(folder / "bmp", np.split(piece, 4), ".bmp", 128)
+    compare("BMP frames", frames, folder, 128 * FRAME_ROWS * WIDTH)
+
+
+def compressed(folder):
+    frames = np.split(ellipse_strip(4 * FRAME_ROWS)[0], 4)
+    for name, suffix in {"PNG frames": ".png", "JPEG frames": ".jpg", "LZW TIFF frames": ".tif"}.items():
+        compare(name, write_frames(folder / name, frames, suffix, 48), folder, 48 * FRAME_ROWS * WIDTH)
+
+
+def small(folder):
+    images = Path(os.environ["COILSIGHT_DATA"], "neu-det/train/images")
+    compare("1,152 JPEG, 200 x 200", images, folder, 1152 * 200 * 200, coil=None, tile_rows=200)
+
+
+def start(folder):
+    image = image_files(Path(os.environ["COILSIGHT_DATA"], "neu-det/train/images"))[-1]
+    print(f"--help            {command('--help', repeats=5)[0]:.2f} s")
+    print(f"one small image   {inspect_command(image, folder, repeats=5)[0]:.2f} s")
+
+
+def memory(folder):
+    piece = ellipse_strip(4 * FRAME_ROWS)[0]
+    for count in (10, 100):
+        source = write_long_tiff(folder / "a.tif", piece, count)
+        seconds, peak = inspect_command(source, folder)
+        table = coilsight.inspect(source).defects
+        print(
+            f"{piece.size * count / 1e6:5.0f} Mpx  {seconds:5.2f} s  peak {peak:.0f} MiB  "
+            f"{len(table):,} defects, {table.estimated_size('mb'):.1f} MiB"
+        )
+
+
+def crowded(folder):
+    piece = np.random.default_rng(0).normal(120, 2, (FRAME_ROWS, WIDTH)).astype(np.uint8)
+    for row, col in np.random.default_rng(1).integers(0, (FRAME_ROWS - 8, WIDTH - 8), (2200, 2)):
+        piece[row : row + 5, col : col + 5] = 60
+    for count in (10, 100):
+        source = write_long_tiff(folder / "a.tif", piece, count)
+        seconds, peak = inspect_command(source, folder, "--pixel-mm", "0.2,0.5")
+        table = coilsight.inspect(source).defects
+        print(
+            f"{len(table):7,} defects, {table.estimated_size('mb'):3.0f} MiB  {seconds:5.2f} s  peak {peak:.0f} MiB  "
+            f"report {(folder / 'out/report.html').stat().st_size / 1e6:.2f} MB"
+        )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    cases = {case.__name__: case for case in (start, raw, compressed, small, memory, crowded)}
+    for name in sys.argv[1:] or cases:
+        with tempfile.TemporaryDirectory() as scratch:
+            cases[name](Path(scratch))
