@@ -79,8 +79,8 @@ def strip():
 def test_frames_and_threads_change_nothing(strip, rows, threads):
     whole = detect(strip, pixel_size=(0.25, 0.5), threads=1)
     assert len(whole) > 100
-    framed = detect(iter(cut(strip, rows)), pixel_size=(0.25, 0.5), threads=threads)
-    assert_frame_equal(framed, whole, check_exact=True)
+    for frames in (cut(strip, rows), iter(cut(strip, rows))):
+        assert_frame_equal(detect(frames, pixel_size=(0.25, 0.5), threads=threads), whole, check_exact=True)
 
 
 def test_two_cameras_run_at_once(strip):

@@ -1,5 +1,7 @@
 """The `coilsight` command. Command modules import heavy code inside their functions, so help is instant."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -44,6 +46,9 @@ def _show_warning(message: Warning | str, *details: Any, **named_details: Any) -
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input exits with 2 and one line that gives the cause."""
+    if arguments is None:  # Collecting garbage while libraries load, and again at exit, costs 0.2 s.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

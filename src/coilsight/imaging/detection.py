@@ -59,8 +59,10 @@ def detect(
         frames = [frames]
     if isinstance(frames, str | bytes) or not isinstance(frames, Iterable):
         raise InputError(f"detect takes arrays, not {type(frames).__name__}; use inspect for files")
-    keep = isinstance(frames, Sequence | np.ndarray)
-    parts = (stream.feed(frame, keep=keep) for frame in frames)
+    # An iterator may refill one buffer; a sequence's frames stay as they are.
+    parts = (
+        [stream.feed_all(frames)] if isinstance(frames, Sequence | np.ndarray) else map(stream.feed, frames)
+    )
     findings = Findings.join([*(part for part in parts if part.finished or part.gap_list), stream.finish()])
     if gaps := findings.gap_list:
         reasons = ", ".join(dict.fromkeys(gap.reason for gap in gaps))

@@ -9,7 +9,7 @@ from coilsight.imaging.intrinsics import helper, inner
 Longs = NDArray[np.int64]
 
 
-@helper
+@helper(forceinline=True)
 def _root(parents: Longs, node: int) -> int:
     while parents[node] != node:
         parents[node] = parents[parents[node]]
@@ -17,7 +17,7 @@ def _root(parents: Longs, node: int) -> int:
     return node
 
 
-@helper
+@helper(forceinline=True)
 def _unite(parents: Longs, one: int, other: int) -> None:
     """The lower number becomes the root."""
     one, other = _root(parents, one), _root(parents, other)

@@ -44,13 +44,14 @@ _RING_PX = 3
 _RING_SAMPLES = 8
 _BINS_PER_UNIT = 128
 _BINS = 4 * _BINS_PER_UNIT
+_COUNT_BITS = np.arange(512) * np.log2(np.arange(512).clip(1))
 _CHUNK_PX = 4096
 _F = np.float32
 
 _fast_helper = partial(helper, fastmath={"reassoc", "contract", "nsz", "nnan", "ninf"})
 
 
-@helper
+@helper(forceinline=True)
 def _shared(runs: Longs, above: int, start: int, run: int, shift: int) -> int:
     """Pixels of `run` that have a pixel of `runs[above:start]`, moved by `shift` columns, right above them."""
     total = 0
@@ -102,7 +103,7 @@ def _measure_outline(out: np.void, runs: Longs, edges: NDArray[np.int32], first:
     out["entries_down"], out["entries_falling"], out["entries_rising"] = down, falling, rising
 
 
-@helper
+@helper(forceinline=True)
 def _push(ys: Longs, xs: Longs, floor: int, count: int, y: int, x: int) -> int:
     """Add a point to a convex chain that begins at index `floor`."""
     while count - floor >= 2:
@@ -274,8 +275,7 @@ def _read_histogram(out: np.void, counts: NDArray[np.int32]) -> None:
         p10, p25, p50 = p10 + (10 * seen < area), p25 + (4 * seen < area), p50 + (2 * seen < area)
         p75, p90 = p75 + (4 * seen < 3 * area), p90 + (10 * seen < 9 * area)
         uniformity += float(count) * count
-        if count > 1:
-            entropy += count * np.log2(float(count))
+        entropy += _COUNT_BITS[count] if count < len(_COUNT_BITS) else count * np.log2(float(count))
     out["p10"], out["p25"], out["p50"] = p10 / _BINS_PER_UNIT, p25 / _BINS_PER_UNIT, p50 / _BINS_PER_UNIT
     out["p75"], out["p90"] = p75 / _BINS_PER_UNIT, p90 / _BINS_PER_UNIT
     out["entropy"], out["uniformity"] = max(np.log2(area) - entropy / area, 0), uniformity / (area * area)

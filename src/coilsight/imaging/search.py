@@ -3,8 +3,8 @@
 import copy
 import threading
 from dataclasses import replace
-from itertools import pairwise
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,13 @@ Unseen = tuple[int, int, str]
 
 _LEAST_PX_TO_SHARE = 1 << 18
 """Smaller blocks take less time than handing them to another thread."""
+
+
+class _Searched(NamedTuple):
+    block: Block
+    regions: Regions
+    batch: Batch
+    unseen: list[Unseen]
 
 
 class Search:
@@ -58,27 +65,39 @@ class Search:
         size = self._detector.block_rows
         bounds = [start, *range(start - start % size + size, stop, size), stop]
         threads = self._threads if size * len(rows.like) >= _LEAST_PX_TO_SHARE else 1
-        spans, in_turn = pairwise(bounds), threading.Lock()
         spare = max(self._threads // (len(bounds) - 1), 1) if threads > 1 else self._threads
+        surveying, gathering = threading.Lock(), threading.Lock()
+        spans = pairwise(bounds)
+        scans: dict[int, tuple[Block, Any]] = {}
+        next_start = start
 
-        def survey_and_scan(_: int) -> tuple[Block, Any]:
-            with in_turn:  # Each survey needs the one before; the scans then overlap.
+        def work(_: int) -> list[_Searched]:
+            """Survey and scan one block; then gather and measure those whose turn has come."""
+            nonlocal next_start
+            with surveying:
                 block = self.surveyor.survey(rows, *next(spans))
-            return block, self._detector.scan(block, spare)
+            scans[block.start] = block, self._detector.scan(block, spare)
+            gathered = []
+            with gathering:
+                while next_start in scans:
+                    block, scanned = scans.pop(next_start)
+                    regions, carried = self._detector.gather(self._carried, scanned, block)
+                    self._carried, next_start = None if block.last else carried, block.stop
+                    gathered.append(
+                        (block, regions, "flood of candidates" if scanned is None else block.trouble)
+                    )
+            return [
+                _Searched(block, regions, self._measure(regions, rows), _unseen(block, trouble))
+                for block, regions, trouble in gathered
+            ]
 
-        scans = sorted(thread_map(survey_and_scan, bounds[1:], threads), key=lambda scan: scan[0].start)
-        unseen, gathered = [], []
-        for block, scanned in scans:
-            unseen += _unseen(block, "flood of candidates" if scanned is None else block.trouble)
-            regions, carried = self._detector.gather(self._carried, scanned, block)
-            self._carried = None if block.last else carried
+        searched = chain.from_iterable(thread_map(work, bounds[1:], threads))
+        unseen = []
+        for block, regions, batch, stretches in sorted(searched, key=lambda done: done.block.start):
             self.open_from, self.latest = regions.open_from, block
-            gathered.append(regions)
-
-        batches = thread_map(lambda regions: self._measure(regions, rows), gathered, threads)
-        for (block, _), regions, batch in zip(scans, gathered, batches, strict=True):
+            unseen += stretches
             finished = [batch]
-            if self._chains or regions.cut.any():
+            if self._chains or np.count_nonzero(regions.cut):
                 finished, pieces, self._chains = join_pieces(self._chains, batch, regions, block.last)
                 findings.provisional += [pieces] if len(pieces) else []
             for part in filter(len, finished):

@@ -1,6 +1,7 @@
 """The stream: one camera's frames in, defects and gaps out."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -104,6 +105,15 @@ class Stream:
         return block.level if block else None
 
     @property
+    def edges_px(self) -> tuple[int, int] | None:
+        """The strip's first column and the one after its last, in the latest row searched; None if unlit."""
+        block = self._started and self._started[0].latest
+        if not block or not block.level:
+            return None
+        left, right = block.rows.edges[block.stop - 1 - block.rows.first].tolist()
+        return left, right
+
+    @property
     def threshold(self) -> float | None:
         """The edge detector's typical threshold in the latest rows searched, in grey levels."""
         block = self._started and self._started[0].latest
@@ -116,19 +126,16 @@ class Stream:
 
         The caller may reuse the frame's buffer afterwards, unless it sets `keep`, which saves a copy.
         """
-        frame = frame if isinstance(frame, Frame) else Frame(np.asarray(frame))
-        pixels = self._checked(frame)
-        first_row = self.rows if frame.first_row is None else frame.first_row
         findings = Findings(self._origin)
-        if first_row > self.rows:
-            self._skip(first_row - self.rows, "lost frames", findings, frame.position_m)
-        if frame.position_m is not None:
-            self._anchor = first_row, frame.position_m
-        step = max(_STEP_PX // pixels.shape[1], 1)
-        for start in range(0, len(pixels), step):
-            part = pixels[start : start + step]
-            corrected = self._optics.correct(part)
-            self._take(corrected, findings, borrowed=corrected is part and not keep)
+        self._feed(frame, findings, keep=keep, least_px=1)
+        return findings
+
+    def feed_all(self, frames: Iterable[Frame | ArrayLike]) -> Findings:
+        """Take frames whose buffers stay unchanged. That saves copies, and lets threads work on many at once."""
+        findings = Findings(self._origin)
+        for frame in frames:
+            self._feed(frame, findings, keep=True, least_px=_STEP_PX)
+        self._search(self._ready(self.rows), findings)
         return findings
 
     def skip(self, rows: int, reason: str) -> Findings:
@@ -159,6 +166,20 @@ class Stream:
         self._finished = True
         return findings
 
+    def _feed(self, frame: Frame | ArrayLike, findings: Findings, *, keep: bool, least_px: int) -> None:
+        frame = frame if isinstance(frame, Frame) else Frame(np.asarray(frame))
+        pixels = self._checked(frame)
+        first_row = self.rows if frame.first_row is None else frame.first_row
+        if first_row > self.rows:
+            self._skip(first_row - self.rows, "lost frames", findings, frame.position_m)
+        if frame.position_m is not None:
+            self._anchor = first_row, frame.position_m
+        step = max(_STEP_PX // pixels.shape[1], 1)
+        for start in range(0, len(pixels), step):
+            part = pixels[start : start + step]
+            corrected = self._optics.correct(part)
+            self._take(corrected, findings, corrected is part and not keep, least_px)
+
     def _checked(self, frame: Frame) -> Pixels:
         if self._finished:
             raise InputError("this stream has finished; make a new one for the next strip")
@@ -187,16 +208,20 @@ class Stream:
     def _position(self, row: int) -> float:
         return self._anchor[1] + ((row - self._anchor[0]) * self._row_m if row != self._anchor[0] else 0)
 
-    def _take(self, pixels: Pixels, findings: Findings, *, borrowed: bool) -> None:
-        stop, size = self.rows + len(pixels), self.detector.block_rows
-        ready = (stop - self._context) // size * size
-        self._waiting[0].append(pixels.copy() if borrowed and ready <= self._searched else pixels)
+    def _ready(self, rows: int) -> int:
+        """The end of the last block that can be searched when the strip is at row `rows`."""
+        return (rows - self._context) // self.detector.block_rows * self.detector.block_rows
+
+    def _take(self, pixels: Pixels, findings: Findings, borrowed: bool, least_px: int) -> None:
+        stop = self.rows + len(pixels)
+        due = (self._ready(stop) - self._searched) * pixels.shape[1] >= least_px
+        self._waiting[0].append(pixels.copy() if borrowed and not due else pixels)
         self._waiting[1].append(
             self._anchor[1] + (np.arange(self.rows, stop) - self._anchor[0]) * self._row_m
         )
         self.rows = stop
-        if ready > self._searched:
-            self._search(ready, findings, borrowed=borrowed)
+        if due:
+            self._search(self._ready(stop), findings, borrowed=borrowed)
 
     def _search(self, stop: int, findings: Findings, *, borrowed: bool = False) -> None:
         """Search up to row `stop`. If that is the last row held, the strip ends or breaks off there."""
