@@ -5,11 +5,14 @@ import sys
 import pandas as pd
 import polars as pl
 import pytest
-from support.feature_tables import FEATURES, defects
+from support.feature_tables import FEATURES, RANKED, defects
 
 import coilsight
+from coilsight.imaging.edge_detector import EdgeDetector
+from coilsight.imaging.features import FEATURE_NAMES
 from coilsight.io.costs import write_starter
 from coilsight.io.tables import read_table, write_table
+from coilsight.workflows.inspection_model import InspectionModel
 
 HOSTILE = "<script>$\\x$"
 
@@ -94,6 +97,28 @@ def test_retuning_changes_only_the_rule(cli, tmp_path):
     assert coilsight.classify("new.csv", tmp_path / "q").equals(direct)
     cli("retune", tmp_path / "q", "--reset", "-o", tmp_path / "back")
     assert (tmp_path / "back").read_bytes() == (tmp_path.cwd() / "m.model").read_bytes()
+
+
+def test_a_model_trained_on_images_is_retuned_and_classifies_its_defect_table(cli, tmp_path):
+    names = dict(zip(FEATURES, FEATURE_NAMES, strict=False))
+    table = defects().rename(names)
+    write_table(table, tmp_path / "defects.csv")
+    recogniser = coilsight.Recogniser.fit(
+        table, table["truth"], list(names.values()), costs=RANKED, method="knn"
+    )
+    InspectionModel(EdgeDetector(threshold=9), recogniser).save(tmp_path / "edges.model")
+    cli("retune", tmp_path / "edges.model", "--false-alarms", 0, "-o", tmp_path / "quiet.model")
+    quiet = InspectionModel.load(tmp_path / "quiet.model")
+    assert (quiet.detector.threshold, quiet.decision.budget) == (9, 0)
+    decided = coilsight.classify(tmp_path / "defects.csv", tmp_path / "quiet.model")["class"]
+    assert decided.equals(quiet.classifier.classify(table)["class"])
+
+
+def test_a_models_answers_are_not_taken_for_the_truth(cli, tmp_path):
+    table = defects().rename({"truth": "class"})
+    coilsight.train(table, tmp_path / "m", label="class", method="knn")
+    coilsight.classify(table, tmp_path / "m", tmp_path / "out.csv")
+    assert "--truth" in cli("evaluate", tmp_path / "out.csv", "--model", tmp_path / "m").err
 
 
 def test_evaluate_a_model_by_its_own_label_and_costs(cli):

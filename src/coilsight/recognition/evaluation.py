@@ -192,7 +192,7 @@ class _Units:
         flipped = self._random.binomial(self._copies, 0.5, (self._resamples, len(by_unit)))
         totals = (self._copies - 2 * flipped) @ by_unit
         as_large = np.abs(totals) >= abs(self._copies @ by_unit) * (1 - 1e-12)
-        return float((as_large.sum() + 1) / (self._resamples + 1))
+        return max(float((as_large.sum() + 1) / (self._resamples + 1)), 0.5 ** (self.count - 1))
 
     def _by_unit(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._unit, values * self._size, len(self._copies))

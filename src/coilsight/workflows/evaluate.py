@@ -17,6 +17,7 @@ from coilsight.recognition.evaluation import Assessment, assess
 from coilsight.recognition.recogniser import Recogniser
 from coilsight.reports.costs_text import assessment_lines, findings
 from coilsight.reports.evaluation import write_evaluation
+from coilsight.schema import name_key
 from coilsight.workflows.classify import warn_of_empty_features
 from coilsight.workflows.saved_model import TRAINING_ENTRY, SavedModel
 from coilsight.workflows.sources import is_folder, refuse_options
@@ -72,25 +73,35 @@ def evaluate(
     if is_folder(source):
         from coilsight.workflows.evaluate_images import evaluate_on_images
 
-        refuse_options(
-            {"truth": truth, "decided": names, "group": group, "columns": columns}, "a table", source
-        )
+        refuse_options({"truth": truth, "decided": names, "columns": columns}, "a table", source)
         if model is None or isinstance(model, Recogniser):
             raise InputError(f"{source} is a folder of images; give --model, a model trained on images")
         given = {name: value for name, value in image_options.items() if value is not None}
         return evaluate_on_images(
-            source, model, costs=costs, report=report, threads=threads, progress=progress, **given
+            source,
+            model,
+            costs=costs,
+            report=report,
+            group=group,
+            seed=seed,
+            threads=threads,
+            progress=progress,
+            **given,
         )
     reader = TableReader(source, columns, encoding, decimal)
     refuse_options(image_options, "a folder of images", reader.name)
     recogniser, trained_on = _load(model)
-    truth = truth or trained_on.get("label")
+    assumed, truth = truth is None, truth or trained_on.get("label")
     if truth is None or not (names or recogniser):
         raise InputError("give --truth, the column with the true class, and --decided columns or a --model")
     matrix = load_costs(costs) or (_own_costs(recogniser) if recogniser else None)
     table, by = reader.read_labelled(
         truth, group, text=names, features=recogniser.features if recogniser else ()
     )
+    if assumed and name_key(truth) == "class" and "confidence" in table.columns:
+        raise InputError(
+            f"'class' in {reader.name} looks like a model's answer; name the true class with --truth"
+        )
     if group is None and trained_on.get("group"):
         by = find_header(trained_on["group"], table.columns, reader.name) or by
     answers = {name: table[name] for name in names}
