@@ -16,7 +16,7 @@ def test_inspect_prints_json_and_writes_a_report_that_stands_alone(cli, tmp_path
     run = cli("inspect", tmp_path / "in", "-o", tmp_path / "out", *options)
     summary = json.loads(run.out)
     assert (run.code, summary["gaps"], set(summary["classes"])) == (0, 1, {"pit", "scale"})
-    assert "warning: 1 frame lost before 4.png" in run.err
+    assert f"warning: 1 frame lost before {tmp_path / 'in' / '4.png'}" in run.err
     page = (tmp_path / "out" / "report.html").read_text()
     assert "<script" not in page and "coil &lt;script&gt;" in page
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))

@@ -36,7 +36,7 @@ class StripFiles:
         for frame in self._frames:
             if lost := frame.lost_before:
                 count = "1 frame" if lost == 1 else f"{lost:,} frames"
-                yield self._unread(frame.path, lost, f"{count} lost before {frame.path.name}")
+                yield self._unread(frame.path, lost, f"{count} lost before {frame.path}")
             try:
                 bands = self._open(frame.path)
             except InputError as error:

@@ -16,7 +16,7 @@ from coilsight.reports.histogram import histogram
 from coilsight.reports.page import PALETTE, class_colours, number, picture_uri, write_page
 from coilsight.schema import NO_DEFECT
 
-MAX_MAPS = 8
+MAX_MAPS = 12
 MAX_TABLE_ROWS = 1000
 MAX_BOXES = 60
 UNCLASSIFIED = "unclassified"
