@@ -67,6 +67,14 @@ def test_every_strand_is_inspected():
     assert table["cross_mm"].to_list() == pytest.approx([100, 350, 600], abs=1)
 
 
+@pytest.mark.parametrize(("start", "grey"), [(0, 255), (600, 220)])
+def test_a_bright_band_is_not_taken_for_the_whole_strip(start, grey):
+    scene = np.full((2000, 900), 50.0)
+    scene[start:, 300:450] = grey
+    scene[1000:1010, 700:710] = 25
+    assert (999, 699) in run(noisy(scene, 1))[0].defects.select("row", "col").rows()
+
+
 def test_a_slit_that_opens_later_is_a_defect():
     scene, _ = wandering()
     scene[1000:2500, 400:420] = 4

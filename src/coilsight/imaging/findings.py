@@ -1,10 +1,11 @@
 """What comes out of a stream: defects, their crops, and gaps."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import accumulate, groupby
+from functools import cache, cached_property
+from itertools import accumulate, chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -124,9 +125,7 @@ class Findings:
         by_scale = groupby(self.finished, lambda batch: (batch.origin.pixel_size, batch.origin.mirrored))
         tables = [_table(list(batches)) for _, batches in by_scale]
         if not tables:
-            return _table(
-                [Batch(self.origin, np.empty(0, SUMS), np.empty((0, len(self.origin.columns))), None)]
-            )
+            return _empty_table(self.origin.columns).clone()
         return tables[0] if len(tables) == 1 else pl.concat(tables)
 
     @cached_property
@@ -170,38 +169,45 @@ def _joined_sums(batches: Sequence[Batch]) -> Sums:
     return np.concatenate([batch.sums.view(np.float64) for batch in batches]).view(SUMS)
 
 
+@cache
+def _empty_table(columns: tuple[str, ...]) -> pl.DataFrame:
+    added = dict.fromkeys(columns, pl.Float64) | dict.fromkeys(FEATURE_NAMES, pl.Float32)
+    return pl.DataFrame(schema={**schema.DEFECTS, **added})
+
+
 def _table(batches: Sequence[Batch]) -> pl.DataFrame:
     """The defect table of batches that share a pixel size and direction."""
-    origin, sizes = batches[0].origin, [len(batch) for batch in batches]
-    sums = _joined_sums(batches)
-    owners = np.repeat(np.arange(len(batches)), sizes)
-    first_numbers = np.array([batch.first_number for batch in batches])[owners]
-    within = np.arange(len(sums)) - (np.cumsum(sizes) - sizes)[owners]
-    height, width = sums["bottom"] - sums["top"], sums["right"] - sums["left"]
-    whole = np.array(
-        [(first_numbers + within) * (first_numbers > 0), sums["top"], sums["left"], height, width], np.int64
-    )
-
-    names = schema.DEFECTS.names()
-    columns = [
-        pl.Series(name, [getattr(batch.origin, name) for batch in batches], pl.String).gather(owners)
+    origin, sums, names = batches[0].origin, _joined_sums(batches), schema.DEFECTS.names()
+    texts = (
+        list(chain.from_iterable([getattr(batch.origin, name)] * len(batch) for batch in batches))
         for name in names[:3]
-    ]
-    columns += map(pl.Series, names[3:8], whole)
-    across, along = (
-        (origin.pixel_size.across_mm, origin.pixel_size.along_mm) if origin.pixel_size else (np.nan,) * 2
     )
+    numbers = np.concatenate([(b.first_number + np.arange(len(b))) * (b.first_number > 0) for b in batches])
+    height, width = sums["bottom"] - sums["top"], sums["right"] - sums["left"]
+    size = origin.pixel_size
+    across, along = (size.across_mm, size.along_mm) if size else (np.nan, np.nan)
     side = "right" if origin.mirrored else "left"
     metric = [
-        (sums["head_m"] + sums["tail_m"] + np.nan_to_num(along) / 1000) / 2,
+        (sums["head_m"] + sums["tail_m"] + (along / 1000 if size else 0)) / 2,
         (sums[f"from_{side}"] + sums[f"to_{side}"]) * (across / 2),
         height * along,
         width * across,
         sums["shape"][:, 0] * (across * along),
     ]
-    columns += (
-        pl.Series(name, x, nan_to_null=True) for name, x in zip(names[8:], np.round(metric, 6), strict=True)
-    )
-    columns += map(pl.Series, origin.columns, np.concatenate([batch.values for batch in batches]).T)
-    columns += map(pl.Series, FEATURE_NAMES, feature_matrix(sums, origin.aspect))
-    return pl.DataFrame(columns)
+    columns = [
+        *(pl.Series(name, text, pl.String) for name, text in zip(names, texts, strict=False)),
+        *map(pl.Series, names[3:], np.array([numbers, sums["top"], sums["left"], height, width], np.int64)),
+        *map(_with_nulls, names[8:], np.round(metric, 6)),
+        *map(pl.Series, origin.columns, np.concatenate([batch.values for batch in batches]).T),
+    ]
+    features = pl.Series(feature_matrix(sums, origin.aspect).T).arr.to_struct(FEATURE_NAMES).struct.unnest()
+    return pl.DataFrame(columns).hstack(features)
+
+
+def _with_nulls(name: str, values: NDArray[np.float64]) -> pl.Series:
+    """Polars' own `nan_to_null` takes longer than searching a small image."""
+    if np.isnan(values).any():
+        return pl.Series(
+            name, [None if math.isnan(value) else value for value in values.tolist()], pl.Float64
+        )
+    return pl.Series(name, values)

@@ -75,9 +75,12 @@ def _sort_rows(values: Floats) -> None:
 
 @njit(cache=True, nogil=True)
 def sample_cells(
-    addresses: NDArray[np.int64], like: Pixels, state: NDArray[np.uint8]
+    addresses: NDArray[np.int64], like: Pixels, state: NDArray[np.uint8], ceiling: float
 ) -> tuple[Floats, Floats, float]:
-    """Per cell, the median over a few rows of the grey level and of the noise; and the strip's level."""
+    """Per cell, the median over a few rows of the grey level and of the noise; and the strip's level.
+
+    The level is the median of the cells that are not far darker than the brightest one below `ceiling`.
+    """
     width, height = len(like), len(addresses)
     cells = (width + CELL_PX - 1) // CELL_PX
     usable = np.empty(height, np.int64)
@@ -115,7 +118,7 @@ def sample_cells(
     for cell in range(cells):
         grey_levels[cell] = medians[cell] * per_px
         noise[cell] = max(medians[cells + cell], medians[2 * cells + cell]) * per_px * _MEAN_TO_SIGMA
-        brightest = max(brightest, grey_levels[cell])
+        brightest = max(brightest, grey_levels[cell] if grey_levels[cell] < ceiling else 0)
     count = 0
     for cell in range(cells):
         if grey_levels[cell] >= 0.3 * brightest:

@@ -47,7 +47,9 @@ class Surveyor:
         full = (1 << self.bits) - 1
 
         state = self._judge(addresses, like, full)
-        grey_levels, noise, level = sample_cells(addresses, like, state)
+        # A bright band must not pass for the strip, and so turn the real strip into what lies beside it.
+        ceiling = np.inf if self._backlit else 2 * self._level or 0.99 * full
+        grey_levels, noise, level = sample_cells(addresses, like, state, ceiling)
         if self._inferring and level > full:
             self.bits = bits_needed(grey_levels)
         trouble = ""
@@ -84,7 +86,7 @@ class Surveyor:
             # The frames arrive inverted: black strip reads as full scale, and no strip at all as dark.
             return judge_rows(addresses, like, max(dark, full // 2), 0)
         state = judge_rows(addresses, like, dark, full)
-        if not self._level and (level := sample_cells(addresses, like, state)[2]):
+        if not self._level and (level := sample_cells(addresses, like, state, 0.99 * full)[2]):
             state[judge_rows(addresses, like, int(_DARK_SHARE * level), full) == DARK] = DARK
         return state
 
