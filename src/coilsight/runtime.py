@@ -1,6 +1,7 @@
 """The one place that imports ONNX Runtime, with its telemetry switched off first."""
 
 import os
+from typing import TypeAlias
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -8,7 +9,7 @@ import onnxruntime
 
 from coilsight.errors import InputError
 
-Session = onnxruntime.InferenceSession
+Session: TypeAlias = onnxruntime.InferenceSession
 
 
 def open_network(onnx: bytes, *, threads: int = 1) -> Session:
