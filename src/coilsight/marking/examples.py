@@ -1,0 +1,98 @@
+"""Turning pictures whose lines are known into training examples for the two networks."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from coilsight.marking.alphabet import ILLEGIBLE, SYMBOLS
+from coilsight.marking.strips import STRIP_ROWS, LineBox, cut_line, cut_window
+
+WINDOW = 128
+"""Side of the square that the finder is trained on."""
+STRIP_COLUMNS = 256
+MAX_LINES = 3
+MAX_SYMBOLS = 24
+
+
+class MarkedPicture(NamedTuple):
+    """A picture, and the place and text of each of its lines from the top."""
+
+    pixels: np.ndarray
+    boxes: list[LineBox]
+    texts: list[str]
+
+
+class Examples(NamedTuple):
+    """Arrays for training. Unused rows of `boxes` have height 0, and `labels` are padded with 0."""
+
+    windows: np.ndarray
+    boxes: np.ndarray
+    strips: np.ndarray
+    labels: np.ndarray
+
+
+def make_examples(rng: np.random.Generator, pictures: Sequence[MarkedPicture]) -> Examples:
+    """A window of each picture for the finder, and a strip of each line, cut as roughly as a finder might."""
+    windows, boxes = zip(*(_window(rng, picture) for picture in pictures), strict=True)
+    lines = [(picture.pixels, *line) for picture in pictures for line in _lines(rng, picture)]
+    strips = np.zeros((len(lines), STRIP_ROWS, STRIP_COLUMNS), np.uint8)
+    labels = np.zeros((len(lines), MAX_SYMBOLS), np.uint8)
+    for index, (pixels, box, text) in enumerate(lines):
+        strip = _rough_strip(rng, pixels, box)
+        if (spare := STRIP_COLUMNS - strip.shape[1]) >= 0 and len(text) <= MAX_SYMBOLS:
+            start = rng.integers(spare + 1)
+            strips[index, :, start : start + strip.shape[1]] = strip
+            labels[index, : len(text)] = [SYMBOLS.index(symbol) + 1 for symbol in text]
+    fitted = strips.any(axis=(1, 2))
+    return Examples(np.stack(windows), np.stack(boxes), strips[fitted], labels[fitted])
+
+
+def _lines(rng: np.random.Generator, picture: MarkedPicture) -> list[tuple[LineBox, str]]:
+    """The true lines, and sometimes a false one: on bare metal, or across the true ones."""
+    lines = list(zip(picture.boxes, picture.texts, strict=True))
+    rows, cols = picture.pixels.shape
+    height = rng.uniform(0.5, 1.5) * (picture.boxes[0].height if lines else min(rows, cols, 24))
+    angle = rng.integers(4) * math.pi / 2 + rng.normal(0, 0.1)
+    false = LineBox(rng.uniform(0, rows), rng.uniform(0, cols), height * rng.uniform(0.5, 5), height, angle)
+    if not any(_touches(false, box) for box in picture.boxes):
+        lines.append((false, ""))
+    elif len(lines) > 1 and rng.random() < 0.03:
+        lines.append(
+            (lines[0][0]._replace(angle=lines[0][0].angle + math.pi / 2, length=3 * height), ILLEGIBLE)
+        )
+    return lines
+
+
+def _touches(false: LineBox, box: LineBox) -> bool:
+    reach = false.length / 2 + 1.5 * false.height
+    points = (false.moved(along, 0) for along in np.linspace(-reach, reach, 12))
+    offsets = (box.offset_of(point.row, point.col) for point in points)
+    clear = 0.4 * false.height
+    return any(abs(x) < box.length / 2 + clear and abs(y) < box.height / 2 + clear for x, y in offsets)
+
+
+def _rough_strip(rng: np.random.Generator, pixels: np.ndarray, box: LineBox) -> np.ndarray:
+    slack = rng.choice([0.5, 1.0, 1.4])
+    rough = box.moved(*(rng.normal(0, (0.12, 0.055 * slack)).clip(-0.2, 0.2) * box.height))._replace(
+        height=box.height * math.exp(np.clip(rng.normal(0, 0.08 * slack), -0.22, 0.3)),
+        angle=box.angle + rng.normal(0, slack * min(0.1 * box.height / box.length, 0.05)),
+    )
+    return cut_line(pixels, rough, margin=rng.uniform(0.45, 1.4))
+
+
+def _window(rng: np.random.Generator, picture: MarkedPicture) -> tuple[np.ndarray, np.ndarray]:
+    rows, cols = picture.pixels.shape
+    step = math.sqrt(rows * cols) / WINDOW * math.exp(rng.normal(0.05, 0.35))
+    if picture.boxes:
+        step = np.clip(step, picture.boxes[0].height / 60, picture.boxes[0].height / 7.5)
+    angle = rng.integers(4) * math.pi / 2 + (rng.uniform(-0.8, 0.8) if rng.random() < 0.15 else 0)
+    slack = np.abs(np.array([rows, cols]) - WINDOW * step) / 2
+    row, col = np.array([rows, cols]) / 2 + rng.uniform(-1, 1, 2) * slack
+    centre = LineBox(row, col, 0, 0, angle)
+    boxes = np.zeros((MAX_LINES, len(LineBox._fields)), np.float32)
+    for index, box in enumerate(picture.boxes[:MAX_LINES]):
+        x, y = np.array(centre.offset_of(box.row, box.col)) / step + (WINDOW - 1) / 2
+        boxes[index] = y, x, box.length / step, box.height / step, box.angle - angle
+    return cut_window(picture.pixels, centre, (WINDOW, WINDOW), (step, step)), boxes
