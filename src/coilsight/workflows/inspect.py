@@ -22,10 +22,10 @@ from coilsight.reports.inspection import write_inspection_report
 from coilsight.schema import COILS, DEFECTS, GAPS, NO_DEFECT, PROBABILITY_PREFIX, SIDES, name_key
 from coilsight.threads import thread_count
 from coilsight.workflows.checkpoints import Checkpoints
-from coilsight.workflows.inspect_coils import BACKLIT, HOLE, Harvest, Settings, View
+from coilsight.workflows.inspect_coils import BACKLIT, Harvest, Settings, View
 from coilsight.workflows.inspect_report import describe_settings, illustrate
 from coilsight.workflows.inspect_run import Run
-from coilsight.workflows.inspection_model import InspectionModel
+from coilsight.workflows.inspection_model import HOLE, InspectionModel
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -19,11 +19,10 @@ from coilsight.io.images import read_image
 from coilsight.io.sources import CoilFiles, as_text
 from coilsight.io.strips import StripFiles
 from coilsight.reports.inspection import PLACE
-from coilsight.schema import GAPS, NO_DEFECT, PROBABILITY_PREFIX, name_key
+from coilsight.schema import GAPS, NO_DEFECT
 from coilsight.workflows.inspection_model import InspectionModel
 from coilsight.workflows.shortlist import Shortlist
 
-HOLE = "hole"
 BACKLIT = "both"
 """The side of a back-lit view, which looks through the strip."""
 
@@ -229,7 +228,7 @@ class _Inspector:
         if settings.sample:
             self.harvest.sample.offer(table.with_columns(group=0, score=_sampling_key(table)), findings.crop)
         if model and _is_backlit(findings):
-            table = _as_holes(table, model)
+            table = model.as_holes(table)
         elif model:
             table = model.classify(table, settings.min_confidence, settings.threads)
         if settings.gallery:
@@ -244,15 +243,6 @@ class _Inspector:
 
 def _is_backlit(findings: Findings) -> bool:
     return findings.origin.side == BACKLIT
-
-
-def _as_holes(table: pl.DataFrame, model: InspectionModel) -> pl.DataFrame:
-    """Whatever lets light through is a hole. A model of front-lit marks must not talk it away."""
-    hole = next((name for name in model.classes if name_key(name) == HOLE), HOLE)
-    certain = {
-        PROBABILITY_PREFIX + name: float(name == hole) for name in dict.fromkeys((*model.classes, hole))
-    }
-    return table.with_columns(pl.lit(hole).alias("class"), confidence=1.0, **certain)
 
 
 def _sampling_key(table: pl.DataFrame) -> pl.Series:

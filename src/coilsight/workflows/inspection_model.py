@@ -15,12 +15,13 @@ from coilsight.imaging.features import FEATURE_NAMES
 from coilsight.imaging.finder import Detector
 from coilsight.recognition.decision import Decision
 from coilsight.recognition.recogniser import Recogniser
-from coilsight.schema import DEFECTS, NO_DEFECT, PROBABILITY_PREFIX
+from coilsight.schema import DEFECTS, NO_DEFECT, PROBABILITY_PREFIX, name_key
 
 if TYPE_CHECKING:
     from coilsight.imaging.learned.detector import LearnedDetector
 
 KIND = "inspection"
+HOLE = "hole"
 
 SURELY_HARMLESS = 0.95
 """A candidate of class `none` is dropped once `p_none` reaches this."""
@@ -85,6 +86,12 @@ class InspectionModel:
         """The defect table for a stream's candidates: `decide`, less the rows that `is_kept` drops."""
         decided = self.decide(candidates, min_confidence, threads)
         return decided.filter(self.is_kept(min_confidence))
+
+    def as_holes(self, candidates: pl.DataFrame) -> pl.DataFrame:
+        """`classify` for a back-lit view: whatever lets light through is a hole, however it looks."""
+        hole = next((name for name in self.classes if name_key(name) == HOLE), HOLE)
+        certain = {PROBABILITY_PREFIX + name: float(name == hole) for name in (*self.classes, hole)}
+        return candidates.with_columns(pl.lit(hole).alias("class"), confidence=1.0, **certain)
 
     def is_kept(self, min_confidence: float | None = None) -> pl.Expr:
         """True for real classes and, without `min_confidence`, for a `none` that is still in doubt."""
