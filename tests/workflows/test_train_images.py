@@ -74,3 +74,12 @@ def test_nothing_to_learn_from(tmp_path, objects, cause):
     put(tmp_path / "a.xml", voc(*objects, size=(SIZE, SIZE)))
     with pytest.raises(coilsight.InputError, match=cause):
         train_on_images(tmp_path, detector="edges")
+
+
+def test_copies_of_an_image_stay_on_one_side_of_every_split(tmp_path):
+    for copy in "ab":
+        write_spotted(tmp_path / copy, images=6)
+    result = train_on_images(tmp_path, detector="edges", threshold=25)
+    groups = [image.group for image in result.dataset.images]
+    assert groups[:6] == groups[6:] and len(set(groups)) == 6
+    assert "6 different pieces" in result.lines()[0]

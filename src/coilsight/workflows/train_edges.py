@@ -28,7 +28,7 @@ _MAX_STEPS = 4
 _TRIAL_IMAGES = 400
 _TRIAL_EFFORT = 0.2
 _COVERAGE_SLACK = 0.02
-_POOR_REACH = 0.8
+_POOR_SHARE = 0.8
 _BUDGETS = (0.5, 0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.005)
 
 
@@ -129,8 +129,10 @@ def train_edges(
     result = trainer.judge(candidates, detector, recogniser.decision)[0]
     if unseen := sorted(set(dataset.classes) - set(recogniser.classes)):
         warnings.warn(f"the model lacks {', '.join(unseen)}: no candidate shows one", stacklevel=2)
-    if result.reached < _POOR_REACH:
-        message = f"the edge detector sees only {result.reached:.0%} of the defects; try --detector learned"
+    if result.found < _POOR_SHARE:
+        message = (
+            f"the model reports only {result.found:.0%} of the defects; label more, or try --detector learned"
+        )
         warnings.warn(message, stacklevel=2)
     return EdgeTraining(InspectionModel(detector, recogniser, pixel_size), detector, result, trials)
 

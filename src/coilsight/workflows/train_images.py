@@ -1,8 +1,10 @@
 """Training a model on a folder of images, with whichever detector is asked for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
+
+import numpy as np
 
 from coilsight.errors import InputError, require_extra
 from coilsight.files import PathLike, refuse_overwrite
@@ -11,8 +13,11 @@ from coilsight.io.annotations.class_names import Aliases
 from coilsight.io.annotations.dataset import Dataset
 from coilsight.io.annotations.folder import read_annotations
 from coilsight.io.costs import load_costs
+from coilsight.io.images import read_frames
 from coilsight.recognition.costs import CostMatrix, costs_for
+from coilsight.recognition.repeats import fingerprint, repeat_groups
 from coilsight.schema import NO_DEFECT
+from coilsight.threads import thread_count, thread_map
 from coilsight.workflows.candidates import pixel_size_of
 from coilsight.workflows.crops import is_crops_folder, train_on_crops
 from coilsight.workflows.inspection_model import InspectionModel
@@ -112,6 +117,7 @@ def train_on_images(
         )
     costs_for(matrix, [*dataset.classes, NO_DEFECT])  # A class without costs should stop us before the work.
     shared |= {"pixel_size": pixel_size_of(dataset.pixel_size, size, dataset.folder), "progress": progress}
+    dataset = _with_repeats_grouped(dataset, threads)
     training: Training
     if detector == "edges":
         training = train_edges(dataset, method=method, features=features, threshold=threshold, **shared)
@@ -122,6 +128,28 @@ def train_on_images(
     if output is not None:
         training.model.save(output)
     return ImageTraining(training, dataset, output)
+
+
+def _with_repeats_grouped(dataset: Dataset, threads: int | None) -> Dataset:
+    """Where the folder names no groups, keep repeated shots of one piece together.
+
+    A stray pair changes nothing, and one huge group means that the images look alike for another reason.
+    """
+    images = dataset.images
+    if len({image.group for image in images}) < len(images):
+        return dataset
+    prints = thread_map(
+        lambda image: fingerprint(next(read_frames(image.path, threads=1))), images, thread_count(threads)
+    )
+    numbers = repeat_groups(np.array(prints))
+    sizes = np.bincount(numbers)
+    if len(sizes) > 0.95 * len(images) or sizes.max() > len(images) / 3:
+        return dataset
+    grouped = tuple(replace(image, group=str(number)) for image, number in zip(images, numbers, strict=True))
+    remark = (
+        f"They seem to show {len(sizes):,} different pieces; validation keeps the shots of each together."
+    )
+    return replace(dataset, images=grouped, remarks=(*dataset.remarks, remark))
 
 
 def _refuse(options: dict[str, Any], what: str) -> None:

@@ -72,8 +72,8 @@ class Dataset:
     pixel_size: PixelSize | None = None
     notes: tuple[str, ...] = ()
     """What was left out or looks wrong, in sentences for the user."""
-    part: str = ""
-    """If these are only some of the folder's images, a sentence that says which."""
+    remarks: tuple[str, ...] = ()
+    """How the images were chosen and grouped, in sentences for the user."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -105,18 +105,18 @@ class Dataset:
             "clean_images": sum(not image.labels for image in self.images),
             "unlabelled_images": len(self.unlabelled),
             "labels": self.counts,
-            "notes": [*self.notes, *filter(None, [self.part])],
+            "notes": [*self.notes, *self.remarks],
         }
 
     def describe(self) -> str:
         """What was read, in a sentence."""
         clean = sum(not image.labels for image in self.images)
         counts = self.counts
-        return (
+        read = (
             f"{len(self.images):,} images ({clean:,} clean) with {sum(counts.values()):,} labels "
             f"of {len(counts)} classes, as {' and '.join(self.formats)}."
-            + (f" {self.part}" if self.part else "")
         )
+        return " ".join([read, *self.remarks])
 
     def _held_out(self) -> str | None:
         """`test`, or else `val`, provided that there are defects both in it and outside it."""
@@ -127,4 +127,6 @@ class Dataset:
     def _part(self, kept: list[LabelledImage], fate: str) -> "Dataset":
         if len(kept) == len(self.images):
             return self
-        return replace(self, images=tuple(kept), part=f"Another {len(self.images) - len(kept):,} {fate}.")
+        return replace(
+            self, images=tuple(kept), remarks=(f"Another {len(self.images) - len(kept):,} {fate}.",)
+        )
