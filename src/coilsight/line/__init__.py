@@ -1,0 +1,1 @@
+"""The live line: camera sources, coils, alarms and recording."""

@@ -1,0 +1,51 @@
+"""Which action a defect calls for, by its class and severity."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from coilsight.line.records import ACTIONS, Action
+from coilsight.line.settings import AlarmSettings, Step
+from coilsight.schema import NO_DEFECT, name_key
+
+
+class Suspect(NamedTuple):
+    """The columns of the defect table that alarms need."""
+
+    class_name: str | None
+    confidence: float | None
+    row: int
+    height_px: int
+    down_m: float
+    cross_mm: float
+    length_mm: float
+    width_mm: float
+    area_mm2: float
+    contrast_mean: float
+
+
+def suspects(defects: pl.DataFrame, settings: AlarmSettings) -> list[tuple[int, Suspect, Action]]:
+    """The rows that call for an action, each with its place in the table."""
+    rows = zip(*(defects[name].to_list() for name in ("class", *Suspect._fields[1:])), strict=True)
+    real = ((index, Suspect(*row)) for index, row in enumerate(rows) if row[0] != NO_DEFECT)
+    return [(index, suspect, action) for index, suspect in real if (action := action_for(suspect, settings))]
+
+
+def action_for(suspect: Suspect, settings: AlarmSettings) -> Action | None:
+    """The most drastic action among the steps that a defect reaches. A class that is not listed always alarms."""
+    if suspect.class_name is None:
+        steps = settings.unclassified
+    elif not (steps := settings.actions.get(name_key(suspect.class_name), ())):
+        return settings.unlisted
+    reached = {step.action for step in steps if _reaches(suspect, step)}
+    return next((action for action in reversed(ACTIONS) if action in reached), None)
+
+
+def _reaches(suspect: Suspect, step: Step) -> bool:
+    return (
+        suspect.length_mm >= step.length_mm
+        and suspect.width_mm >= step.width_mm
+        and suspect.area_mm2 >= step.area_mm2
+        and suspect.contrast_mean >= step.contrast
+        and (suspect.confidence is None or suspect.confidence >= step.confidence)
+    )

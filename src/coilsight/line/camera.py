@@ -1,0 +1,69 @@
+"""One camera of a running line, and the watch on whether it still sees."""
+
+import math
+import time
+from typing import Any
+
+from coilsight.line.alarms import AlarmBoard
+from coilsight.line.inspector import Inspector
+from coilsight.line.intake import Intake
+from coilsight.line.settings import AlarmSettings, CameraSettings
+from coilsight.line.track import Track
+
+_SILENT_FRAMES = 2
+"""A camera owes a frame only once this many frames' length of strip has passed."""
+
+
+class Camera:
+    """A source's intake and its inspection."""
+
+    def __init__(self, settings: CameraSettings, intake: Intake, inspector: Inspector) -> None:
+        self.settings, self.intake, self.inspector = settings, intake, inspector
+        self.trouble = ""
+        self._troubled_at = self._given_up_m = -math.inf
+
+    def watch(self, alarms: AlarmSettings, track: Track, board: AlarmBoard) -> None:
+        """Raise or clear the blind alarm, and let a coil end without the rows that a silent camera owes."""
+        intake, now = self.intake, time.monotonic()
+        silent = now - intake.heard_at > alarms.blind_s and not intake.queue.bytes
+        owed_m = track.travelled_m - intake.heard_m - self.settings.offset_m * (not intake.frames)
+        trouble = intake.failure or self.inspector.failure
+        if silent and owed_m > max(alarms.blind_m, _SILENT_FRAMES * intake.frame_m):
+            intake.interrupt("camera silent")
+            trouble = trouble or "no frames come while the strip moves"
+        for gap in self.inspector.recent_gaps():
+            if (gap.to_m or 0) - (gap.from_m or 0) >= alarms.blind_m:
+                trouble = trouble or gap.reason
+
+        cause = "blind", self.settings.name
+        if trouble:
+            self.trouble, self._troubled_at = trouble, now
+            place = {"side": self.settings.side, "camera": self.settings.name}
+            message = f"Camera {self.settings.name} is blind: {trouble}"
+            board.hold(cause, "blind", alarms.blind, message, self.inspector.stretch.coil, **place)
+        elif intake.heard_at > self._troubled_at + alarms.blind_s:  # A flickering fault is one event.
+            self.trouble = ""
+            board.release(cause)
+
+        end_m = self.inspector.stretch.end_m
+        passed = silent and end_m <= track.position_m - self.settings.offset_m
+        if (passed or intake.ended) and self._given_up_m < end_m < math.inf:
+            self._given_up_m = end_m
+            intake.give_up_to(end_m)
+
+    def summary(self) -> dict[str, Any]:
+        """The camera's health figures."""
+        queue, stream = self.intake.queue, self.inspector.stream
+        return {
+            "name": self.settings.name,
+            "side": self.settings.side,
+            "frames": self.intake.frames,
+            "lost_frames": self.intake.lost_frames,
+            "skipped_frames": queue.skipped,
+            **self.inspector.meter.summary(),
+            "buffer_share": round(queue.bytes / queue.max_bytes, 3),
+            "light_level": stream.level if stream else None,
+            "threshold": stream.threshold if stream else None,
+            "blind": bool(self.trouble),
+            "trouble": self.trouble or None,
+        }

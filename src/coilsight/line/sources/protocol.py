@@ -1,0 +1,87 @@
+"""What a camera source is: a function that yields frames until it is told to stop.
+
+>>> def frames(stop):
+...     while not stop.is_set():
+...         yield CameraFrame(camera.grab(), position_m=encoder.metres())
+"""
+
+import threading
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from coilsight.geometry import PixelSize
+
+Side = Literal["top", "bottom", "both"]
+
+
+@dataclass(frozen=True)
+class CameraFrame:
+    """Rows from a line-scan camera. Only `pixels` is needed, and a bare array will do.
+
+    Attributes:
+        pixels: (rows, columns), uint8 or uint16.
+        position_m: The encoder's reading when the first row was taken, from any origin that the cameras share.
+        frame_id: The camera's frame counter, by which lost frames are noticed. It may wrap at 16 or 32 bits.
+        valid_rows: How many rows of the buffer were filled. The rest are never read.
+        trouble: Why the other rows are missing, for the gap.
+        arrived: When the frame was complete, by `time.monotonic`; by default, when it is yielded.
+        keep: The source never writes to this buffer again, which saves a copy.
+        can_wait: The source loses nothing by waiting, so a busy line makes it wait instead of skipping strip.
+    """
+
+    pixels: np.ndarray
+    position_m: float | None = None
+    frame_id: int | None = None
+    valid_rows: int | None = None
+    trouble: str = "incomplete frame"
+    arrived: float | None = None
+    keep: bool = False
+    can_wait: bool = False
+
+
+class CoilStart(NamedTuple):
+    """A coil begins with the source's next row, or with the row taken at `position_m`.
+
+    Every camera may announce the same coil; it begins once.
+    """
+
+    coil: str | None = None
+    position_m: float | None = None
+
+
+Source = Callable[[threading.Event], Iterable[CameraFrame | CoilStart | np.ndarray]]
+"""Runs on a thread of its own, and is called again if it raises. If it returns, the camera has ended."""
+
+
+class Mounting(NamedTuple):
+    """What a source may need to know of its camera."""
+
+    name: str
+    side: Side
+    pixel_size: PixelSize
+    offset_m: float
+
+
+class Section(BaseModel):
+    """A table of the line's TOML file."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+
+FOLDER: ContextVar[Path | None] = ContextVar("folder", default=None)
+"""That of the TOML file which is being read."""
+
+
+def beside_file(path: Path) -> Path:
+    """Where a path in the TOML file points."""
+    return (FOLDER.get() or Path()) / path.expanduser()
+
+
+FilePath = Annotated[Path, AfterValidator(beside_file)]
+"""A path that is relative to the TOML file's folder."""
