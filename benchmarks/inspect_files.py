@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -18,6 +19,7 @@ from edge_detector import THREADS, WIDTH, OpenCvChain, best_times, ellipse_strip
 
 import coilsight
 from coilsight.io.images import image_files
+from coilsight.workflows.cluster import local_cluster
 
 COMMAND = Path(sys.executable).with_name("coilsight")
 FRAME_ROWS = 1024
@@ -133,9 +135,30 @@ def crowded(folder):
         )
 
 
+def cluster(folder):
+    """Workers are started and warmed up first, as on a standing cluster."""
+    frames = np.split(ellipse_strip(4 * FRAME_ROWS)[0], 4)
+    (archive := folder / "archive").mkdir()
+    write_frames(folder / "top", frames, ".png", 8)
+    for coil in range(12):
+        shutil.copytree(folder / "top", archive / f"C{coil}" / "top", copy_function=os.link)
+
+    def run(**options):
+        return coilsight.inspect(archive, folder / "out", archive=True, overwrite=True, **options)
+
+    with local_cluster(1) as one, local_cluster(2) as two:
+        jobs = [partial(run, cluster=workers.scheduler_address) for workers in (one, two)]
+        times = best_times(*jobs, repeats=2)
+    (threaded,) = best_times(partial(run, threads=THREADS), repeats=1)
+    print(
+        f"12 coils, {96 * FRAME_ROWS * WIDTH / 1e6:.0f} Mpx of PNG: one worker {times[0]:.2f} s, two {times[1]:.2f} s  "
+        f"{times[0] / times[1]:.2f}x   two threads without a cluster {threaded:.2f} s"
+    )
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    cases = {case.__name__: case for case in (start, raw, compressed, small, memory, crowded)}
+    cases = {case.__name__: case for case in (start, raw, compressed, small, memory, crowded, cluster)}
     for name in sys.argv[1:] or cases:
         with tempfile.TemporaryDirectory() as scratch:
             cases[name](Path(scratch))

@@ -29,6 +29,8 @@ def test_a_black_image_is_reported_as_unseen(cli, tmp_path):
     run = cli("inspect", save(tmp_path / "a.png", np.zeros((64, 64), np.uint8)), "-o", tmp_path / "out")
     assert run.code == 0 and run.out.startswith("1 coil, 0 defects, 1 gap")
     assert "100% of a was not inspected (dark)" in run.err
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "100% not inspected" in page and "nothing found" not in page
 
 
 def test_bad_input_exits_with_one_line(cli, tmp_path):

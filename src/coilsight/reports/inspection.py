@@ -13,7 +13,7 @@ from coilsight.files import PathLike
 from coilsight.reports.coil_map import coil_map
 from coilsight.reports.gallery import Box, Card, Picture, gallery
 from coilsight.reports.histogram import histogram
-from coilsight.reports.page import PALETTE, class_colours, number, picture_uri, write_page
+from coilsight.reports.page import PALETTE, class_colours, number, percent, picture_uri, write_page
 from coilsight.schema import NO_DEFECT
 
 MAX_MAPS = 12
@@ -86,7 +86,7 @@ def write_inspection_report(
         colours={name: colour for name, colour in colours.items() if name in present},
         maps=maps,
         end_to_end=end_to_end,
-        images=_contact_sheet(real, illustrations.images, colours),
+        images=_contact_sheet(real, coils, illustrations.images, colours),
         image_count=len(illustrations.images),
         counts=_counts(real, [name for name in colours if name != NO_DEFECT]),
         all_colours=colours,
@@ -176,8 +176,11 @@ def _end_to_end(
     )
 
 
-def _contact_sheet(real: pl.DataFrame, images: Mapping[str, Picture], colours: Mapping[str, str]) -> Markup:
+def _contact_sheet(
+    real: pl.DataFrame, coils: pl.DataFrame, images: Mapping[str, Picture], colours: Mapping[str, str]
+) -> Markup:
     shown = real.filter(pl.col("coil").is_in(list(images))).partition_by("coil", as_dict=True)
+    coverage = dict(coils.select("coil", "coverage").rows())
     cards = []
     for coil, picture in images.items():
         own = shown.get((coil,), real.clear())
@@ -188,10 +191,13 @@ def _contact_sheet(real: pl.DataFrame, images: Mapping[str, Picture], colours: M
             .iter_rows()
         ]
         counts = own["class"].value_counts().sort("count", "class", descending=[True, False])
-        caption = ", ".join(f"{count:,} {name}" for name, count in counts.iter_rows()) or "no defects"
+        unseen = [f"{percent(1 - coverage[coil])} not inspected"] if coverage[coil] < 1 else []
+        caption = (
+            ", ".join(unseen + [f"{count:,} {name}" for name, count in counts.rows()]) or "nothing found"
+        )
         cards.append(Card(picture, coil, caption, boxes=boxes))
     aspect = min(max(float(np.median([picture.aspect for picture in images.values()] or [1])), 0.5), 8)
-    card_px = 480 if len(cards) == 1 else min(round(180 * math.sqrt(aspect) * max(aspect, 1) ** 0.25), 520)
+    card_px = round(380 * aspect if len(cards) == 1 else min(180 * aspect**0.75, 520))
     return gallery(cards, card_px=card_px, aspect=round(aspect, 2))
 
 
@@ -235,7 +241,11 @@ def _galleries(
     several: bool,
 ) -> Markup:
     cards = []
-    for defect in real.drop_nulls("anchor").sort("class", -pl.col("size")).iter_rows(named=True):
+    # Classes that fill their rows come first, so that each starts a row.
+    shown = real.drop_nulls("anchor").sort(
+        pl.len().over("class"), "class", "size", descending=[True, False, True], maintain_order=True
+    )
+    for defect in shown.iter_rows(named=True):
         name = f"{defect['coil']} " * several + f"#{defect['defect']}"
         if metric:
             size = f"{number(defect['length_mm'])} × {number(defect['width_mm'])} mm"
