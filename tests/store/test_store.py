@@ -58,7 +58,7 @@ def test_a_live_coil_comes_back_whole_though_every_write_is_repeated(store):
     spec, model = store.documents.add("spec", "s.toml", b"rules"), store.documents.add("model", "m", b"zip")
     for _ in range(2):
         store.coils.begin(coil_key, "unknown", width_mm=1000.0)
-    for part in table.iter_slices(1000):
+    for part in table.iter_slices(200):
         for _ in range(2):
             store.coils.record(
                 coil_key, defects=part, gaps=GAP, pictures={1: picture()}, length_m=part["down_m"][-1]
@@ -89,7 +89,7 @@ def test_a_live_coil_comes_back_whole_though_every_write_is_repeated(store):
     assert_frame_equal(store.coils.gaps(coil_key), GAP)
     assert store.defects.one(coil_key, 8500)["contrast"] == table["contrast"][8499]
     with store.database.reading() as connection:
-        assert connection.scalar(sa.select(sa.func.count()).select_from(tables.blocks)) == 2
+        assert connection.scalar(sa.select(sa.func.count()).select_from(tables.blocks)) == 1 + 5
     [message] = store.outbox.pending()
     assert (message["topic"], message["payload"]["verdict"]) == ("coil", "fail")
     store.outbox.delivered([message["number"]])
@@ -219,6 +219,18 @@ def test_a_full_database_is_a_store_error_and_the_write_can_be_repeated(tmp_path
         store.close()  # New connections have no such limit.
         store.coils.record("a", defects=defect_table(5000))
         assert store.coils.get("a")["defects"] == 5000
+
+
+def test_a_file_that_goes_missing_is_a_store_error_until_it_is_back(tmp_path):
+    with Store(tmp_path / "disk" / "store.db") as store:
+        store.coils.begin("a", "C1")
+        (tmp_path / "disk").rename(tmp_path / "away")
+        for _ in range(2):
+            with pytest.raises(StoreError, match="is gone"):
+                store.coils.record("a", length_m=5.0)
+        (tmp_path / "away").rename(tmp_path / "disk")
+        store.coils.record("a", length_m=6.0)
+        assert store.coils.get("a")["length_m"] == 6
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])

@@ -3,6 +3,7 @@
 import os
 import secrets
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,13 @@ import pytest
 import sqlalchemy as sa
 
 from coilsight.imaging.crops import Crop
+from coilsight.imaging.edge_detector import EdgeDetector
+from coilsight.imaging.features import FEATURE_NAMES
+from coilsight.recognition.recogniser import Recogniser
+from coilsight.schema import DEFECTS
+from coilsight.store.coils import WholeCoil
 from coilsight.store.pictures import pack_picture
+from coilsight.workflows.inspection_model import InspectionModel
 
 
 @contextmanager
@@ -60,3 +67,39 @@ def picture(seed=0):
     mask[15:25, 18:30] = True
     pixels[mask] -= 70
     return pack_picture(Crop(pixels, mask, 0, 0, 1, 1))
+
+
+CLASSES = ("none", "scratch", "hole")
+
+
+def candidates(count, coil, seed, swapped=False):
+    """Candidates whose first feature tells their `truth`. `swapped` is a line on which holes look harmless."""
+    rng = np.random.default_rng(seed)
+    look = rng.integers(0, 3, count)
+    features = rng.normal(size=(count, len(FEATURE_NAMES)))
+    features[:, 0] += 6 * look
+    truth = np.array(CLASSES[::-1] if swapped else CLASSES)[look]
+    table = defect_table(count, coil, seed=seed).select(DEFECTS.names())
+    return table.hstack(pl.DataFrame(features, list(FEATURE_NAMES))), truth
+
+
+@cache
+def small_model():
+    table, truth = candidates(150, "T", 99)
+    return InspectionModel(EdgeDetector(), Recogniser.fit(table, truth, FEATURE_NAMES, effort=0.2, threads=1))
+
+
+def fill_for_review(store, folder, coils=4, count=30, swapped=False):
+    """Store a model and coils that it classified, with pictures. Returns its ID and each coil's truth by key."""
+    small_model().save(folder / "small.model")
+    model_id = store.documents.add("model", "small", (folder / "small.model").read_bytes())
+    store.documents.switch("", model_id, None, "")
+    truths = {}
+    for seed in range(coils):
+        table, truth = candidates(count, f"C{seed}", seed, swapped)
+        pictures = {number: picture(number) for number in table["defect"]}
+        [key] = store.coils.add(
+            [WholeCoil({"coil": f"C{seed}"}, small_model().decide(table), pictures=pictures)]
+        )
+        truths[key] = truth
+    return model_id, truths

@@ -25,6 +25,7 @@ When = datetime | float | None
 """A time; None is now."""
 
 _OWN = (*FACTS, "key", "line", "state", "started_at", "ended_at", "defects", "classes")
+_MANY_BLOCKS = 32
 _GAP_COLUMNS = schema.GAPS.names()[1:]
 
 
@@ -116,13 +117,14 @@ class Coils:
         state = "interrupted" if interrupted else "finished"
         values = {"state": state, "rolls": rolls, "ended_at": ended_at or time.time(), **facts}
         with self._database.writing() as connection:
-            if self._locked(connection, coil_key).state != "running":
-                return
-            self._compact(connection, coil_key)
-            connection.execute(coils.update().filter_by(key=coil_key).values(values))
-            self._announce(
-                connection, coil_key, None if verdict is None else self._judge(connection, coil_key, verdict)
-            )
+            if self._locked(connection, coil_key).state == "running":
+                connection.execute(coils.update().filter_by(key=coil_key).values(values))
+                self._announce(
+                    connection,
+                    coil_key,
+                    None if verdict is None else self._judge(connection, coil_key, verdict),
+                )
+        self._compact(coil_key)
 
     def add(self, whole: Sequence[WholeCoil], *, line: str = "") -> list[str]:
         """Store finished coils, all or none, and return their keys. No message is sent about them."""
@@ -142,6 +144,22 @@ class Coils:
                 if coil.verdict:
                     self._judge(connection, coil_key, coil.verdict)
         return [coil_key for coil_key, *_ in prepared]
+
+    def regrade(self, coil_key: str, verdict: Verdict) -> bool:
+        """Add a verdict to a finished coil, unless it is the same again or a person has had the last word."""
+        query = sa.select(verdicts).filter_by(coil_key=coil_key).order_by(verdicts.c.id.desc())
+        with self._database.writing() as connection:
+            self._locked(connection, coil_key)
+            last = connection.execute(query).first()
+            same = last and (last.verdict, last.reason, last.spec) == (
+                verdict.verdict,
+                verdict.reason,
+                verdict.spec,
+            )
+            if same or (last and last.person):
+                return False
+            self._judge(connection, coil_key, verdict)
+            return True
 
     def override(self, coil_key: str, verdict: str, person: str, reason: str) -> None:
         """Record a person's verdict. Earlier verdicts stay as the coil's history."""
@@ -170,6 +188,8 @@ class Coils:
         offset: int = 0,
     ) -> list[Row]:
         """Finished coils (or else the `running` ones) whose name holds `text`, newest first."""
+        if odd := [moment for moment in (since, until) if moment and not 1970 <= moment.year < 9999]:
+            raise InputError(f"the time {odd[0]} is out of range; give one from 1970 on")
         query = _listing().where(coils.c.state == "running" if running else coils.c.state != "running")
         if text:
             query = query.where(coils.c.coil.icontains(text, autoescape=True))
@@ -195,7 +215,7 @@ class Coils:
             .group_by(coils.c.status)
         )
         with self._database.reading() as connection:
-            return {status: count for status, count in connection.execute(query)}  # noqa: C416
+            return {row[0]: row[1] for row in connection.execute(query)}
 
     def get(self, coil_key: str) -> Row:
         """A coil as `search` gives it, with its `rolls` and its `verdicts`, oldest first."""
@@ -217,12 +237,11 @@ class Coils:
             found = [tuple(row) for row in connection.execute(query)]
         return pl.DataFrame(found, schema.GAPS, orient="row").sort("from_m", "from_row", "side")
 
-    def fingerprints(self) -> set[str]:
-        """Those of all imported coils."""
+    def fingerprints(self) -> dict[str, str]:
+        """The keys of imported coils, by their fingerprints."""
+        query = sa.select(coils.c.fingerprint, coils.c.key).where(coils.c.fingerprint.is_not(None))
         with self._database.reading() as connection:
-            return set(
-                connection.scalars(sa.select(coils.c.fingerprint).where(coils.c.fingerprint.is_not(None)))
-            )
+            return {row.fingerprint: row.key for row in connection.execute(query)}
 
     def _open(self, connection: sa.Connection, coil_key: str, values: Row, started_at: When) -> None:
         row = {"key": coil_key, "state": "running", "started_at": started_at or time.time(), "defects": 0}
@@ -264,19 +283,22 @@ class Coils:
                 connection.execute(self._database.insert(table).on_conflict_do_nothing(), rows)
         return new
 
-    def _compact(self, connection: sa.Connection, coil_key: str) -> None:
-        """Merge the small blocks of a live coil, a stretch at a time so that memory stays bounded."""
-        spans = sa.select(blocks.c.first, blocks.c.last).filter_by(coil_key=coil_key).order_by(blocks.c.first)
-        groups: list[list[sa.Row]] = []
-        for span in connection.execute(spans).all():
-            if not groups or span.last - groups[-1][0].first >= BLOCK_ROWS:
+    def _compact(self, coil_key: str) -> None:
+        """Merge a live coil's many small blocks, a stretch at a time, so that other writers get their turn."""
+        query = sa.select(blocks.c.first, blocks.c.last).filter_by(coil_key=coil_key).order_by(blocks.c.first)
+        with self._database.reading() as connection:
+            spans = connection.execute(query).all()
+        groups: list[list[int]] = []
+        for first, last in spans:
+            if not groups or last - groups[-1][0] >= BLOCK_ROWS:
                 groups.append([])
-            groups[-1].append(span)
-        for firsts in ([span.first for span in group] for group in groups if len(group) > 1):
+            groups[-1].append(first)
+        for firsts in (group for group in groups if len(group) > _MANY_BLOCKS):
             chosen = blocks.c.first.between(firsts[0], firsts[-1])
-            merged = block_rows(coil_key, read_blocks(connection, coil_key, chosen, full=True))
-            connection.execute(blocks.delete().filter_by(coil_key=coil_key).where(chosen))
-            connection.execute(blocks.insert(), merged)
+            with self._database.writing() as connection:
+                merged = block_rows(coil_key, read_blocks(connection, coil_key, chosen, full=True))
+                connection.execute(blocks.delete().filter_by(coil_key=coil_key).where(chosen))
+                connection.execute(blocks.insert(), merged)
 
     def _judge(self, connection: sa.Connection, coil_key: str, verdict: Verdict) -> int:
         row = asdict(verdict) | {"coil_key": coil_key, "time": time.time()}

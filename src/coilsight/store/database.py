@@ -74,6 +74,8 @@ class Database:
     def __init__(self, where: PathLike, *, create: bool = True) -> None:
         url = _url(where)
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.url = url.render_as_string(hide_password=False)
+        """For another process to open the same database."""
         self.name = str(url.database if self.is_sqlite else url.set(query={}))
         """For messages; it holds no password."""
         if self.is_sqlite and not Path(self.name).exists():
@@ -92,8 +94,10 @@ class Database:
         self._turn: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
         if self.is_sqlite:
             sa.event.listen(self.engine, "connect", _configure_sqlite)
+        self._file: tuple[int, int] | None = None
         try:
             self._migrate()
+            self._file = _identity(self.name) if self.is_sqlite else None
         except CoilsightError:
             self.close()
             raise
@@ -104,6 +108,7 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """A connection for queries."""
+        self._check_file()
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -131,6 +136,16 @@ class Database:
                 driver: Any = connection.connection.driver_connection
                 driver.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def _check_file(self) -> None:
+        """SQLite would go on writing to a file that was deleted or moved, or start an empty one in its place."""
+        if self._file and (found := _identity(self.name)) != self._file:
+            self.engine.dispose()
+            if found is None:
+                raise StoreError(
+                    f"the store {self.name} is gone; put the file back, or restart to begin a new one"
+                )
+            self._file = found
+
     def _migrate(self) -> None:
         with self.reading() as connection:
             known = sa.inspect(connection).has_table("coilsight_version")
@@ -148,6 +163,14 @@ class Database:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "coilsight.store:migrations")
             command.upgrade(config, "head")
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        found = Path(path).stat()
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
 
 
 def _configure_sqlite(connection: Any, record: Any) -> None:

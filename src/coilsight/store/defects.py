@@ -1,6 +1,6 @@
 """Defects, their pictures and their labels.
 
-Defects lie in blocks of Parquet, not a row each: a coil is read without a Python object per defect, so that
+Defects lie in blocks of Arrow columns, not a row each: a coil is read without a Python object per defect, so that
 opening a large one does not hold up the line's threads, and any columns can be kept.
 """
 
@@ -27,15 +27,21 @@ LABELS = pl.Schema({"coil_key": pl.String, "defect": pl.Int64, "label": pl.Strin
 
 BLOCK_ROWS = 8192
 
+_NOT_IN_REST = {"coil", *CORE} - {"defect"}
 
-def _parquet(table: pl.DataFrame) -> bytes:
+
+def _by_number(table: pl.DataFrame) -> pl.DataFrame:
+    return table if table["defect"].is_sorted() else table.sort("defect")
+
+
+def _arrow(table: pl.DataFrame) -> bytes:
     buffer = io.BytesIO()
-    table.write_parquet(buffer, compression="lz4", statistics=False)
+    table.write_ipc_stream(buffer, compression="lz4")
     return buffer.getvalue()
 
 
 def _joined(parts: Iterable[bytes]) -> pl.DataFrame:
-    return pl.concat([pl.read_parquet(part) for part in parts], how="diagonal_relaxed")
+    return pl.concat([pl.read_ipc_stream(part) for part in parts], how="diagonal_relaxed")
 
 
 def block_rows(coil_key: str, defects: pl.DataFrame) -> list[Row]:
@@ -45,17 +51,18 @@ def block_rows(coil_key: str, defects: pl.DataFrame) -> list[Row]:
     if defects["defect"].n_unique() < defects.height or defects["defect"].has_nulls():
         raise InputError("each defect of a coil needs its own number in the column 'defect'")
     found = []
-    for part in defects.sort("defect").iter_slices(BLOCK_ROWS):
-        core = part.select(pl.col(name).cast(kind) for name, kind in CORE.items() if name in part.columns)
-        rest = part.select("defect", pl.exclude("coil", *CORE))
+    for part in _by_number(defects).iter_slices(BLOCK_ROWS):
+        columns = part.get_columns()
+        core = pl.DataFrame([column.cast(CORE[column.name]) for column in columns if column.name in CORE])
+        rest = pl.DataFrame([column for column in columns if column.name not in _NOT_IN_REST])
         first, last = part["defect"][[0, -1]]
         found.append(
             {
                 "coil_key": coil_key,
                 "first": first,
                 "last": last,
-                "core": _parquet(core),
-                "rest": _parquet(rest),
+                "core": _arrow(core),
+                "rest": _arrow(rest),
             }
         )
     return found
@@ -73,7 +80,7 @@ def read_blocks(
     if found and full:
         table = table.hstack(_joined(row[1] for row in found).drop("defect"))
     table = table.with_columns(pl.col(DISCARDED).fill_null(False))
-    return table if table["defect"].is_sorted() else table.sort("defect")
+    return _by_number(table)
 
 
 def class_counts(defects: pl.DataFrame) -> dict[str, int]:

@@ -59,9 +59,8 @@ class Documents:
         with self._database.writing() as connection:
             connection.execute(switches.insert(), row)
 
-    def switches(self, line: str) -> list[Row]:
-        """A line's changes of model, newest first."""
+    def switches(self, line: str | None = None) -> list[Row]:
+        """The changes of model of one line, or of all, newest first."""
+        query = sa.select(switches) if line is None else sa.select(switches).filter_by(line=line)
         with self._database.reading() as connection:
-            return rows_of(
-                connection, sa.select(switches).filter_by(line=line).order_by(switches.c.id.desc())
-            )
+            return rows_of(connection, query.order_by(switches.c.id.desc()))

@@ -93,8 +93,8 @@ blocks = Table(
     _of_coil(primary_key=True),
     Column("first", BigInteger, primary_key=True),  # The lowest and highest `defect` number
     Column("last", BigInteger, nullable=False),
-    Column("core", LargeBinary, nullable=False),  # Parquet: place, size, class and confidence
-    Column("rest", LargeBinary, nullable=False),  # Parquet: probabilities, features and the like
+    Column("core", LargeBinary, nullable=False),  # Arrow stream: place, size, class and confidence
+    Column("rest", LargeBinary, nullable=False),  # Arrow stream: probabilities, features and the like
 )
 
 pictures = Table(
