@@ -93,7 +93,9 @@ def train_on_images(
     matrix, size = load_costs(costs), PixelSize.of(pixel_size)
     shared: dict[str, Any] = {"costs": matrix, "false_alarms": false_alarms, "seed": seed, "threads": threads}
     edge_options: dict[str, Any] = {"--features": features, "--threshold": threshold}
-    length = {name: value for name, value in (("minutes", minutes), ("steps", steps)) if value is not None}
+    length: dict[str, Any] = {
+        name: value for name, value in (("minutes", minutes), ("steps", steps)) if value is not None
+    }
     learned_options = {f"--{name}": value for name, value in length.items()}
     if is_crops_folder(source):
         fixed = {
