@@ -60,6 +60,7 @@ def test_a_class_without_costs_and_options_of_the_other_detector_are_named(cli, 
     assert "--minutes has no meaning" in cli(*command, "--detector", "edges", "--minutes", 1).err
     assert "--threshold has no meaning" in cli(*command, "--threshold", 20).err
     assert not (tmp_path / "a.model").exists()
+    assert "also an input" in cli(*command, "--detector", "edges", "-o", tmp_path / "a/annotations/3.xml").err
 
 
 def test_without_pytorch_the_default_names_the_extra_and_the_other_detector(cli, tmp_path, monkeypatch):

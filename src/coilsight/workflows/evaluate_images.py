@@ -71,7 +71,7 @@ def evaluate_on_images(
     """
     model = model if isinstance(model, InspectionModel) else InspectionModel.load(model)
     dataset = read_annotations(source, aliases, unlabelled=unlabelled, group=group).for_evaluation()
-    refuse_overwrite(report, *(image.path for image in dataset.images))
+    refuse_overwrite(report, *dataset.files)
     size = model.pixel_size_for(pixel_size_of(dataset.pixel_size, PixelSize.of(pixel_size), dataset.folder))
     result = evaluate_on_dataset(
         replace(dataset, pixel_size=size),

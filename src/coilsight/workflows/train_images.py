@@ -111,7 +111,7 @@ def train_on_images(
         _refuse(edge_options | {"--method": None if method == "boosted" else method}, "the learned detector")
         require_extra("torch", "train", "training the learned detector", "give --detector edges")
     whole = read_annotations(source, aliases, unlabelled=unlabelled, group=group)
-    refuse_overwrite(output, *(image.path for image in whole.images))
+    refuse_overwrite(output, *whole.files)
     dataset = whole.for_training()
     if not dataset.classes:
         raise InputError(

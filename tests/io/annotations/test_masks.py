@@ -45,6 +45,12 @@ def test_a_palette_with_a_void_border(tmp_path, numbered):
     expect(tmp_path, "pit", "dent", "hole")
 
 
+def test_a_class_list_without_the_background_starts_at_one(tmp_path, numbered):
+    put(tmp_path / "masks/a.png", numbered)
+    put(tmp_path / "classes.txt", "pit\ndent\nhole\n")
+    expect(tmp_path, "pit", "dent", "hole")
+
+
 def test_cvat_colours(tmp_path, numbered):
     put(tmp_path / "SegmentationClass/a.png", COLOURS[numbered])
     put(tmp_path / "SegmentationObject/a.png", COLOURS[numbered])

@@ -72,6 +72,8 @@ class Dataset:
     pixel_size: PixelSize | None = None
     notes: tuple[str, ...] = ()
     """What was left out or looks wrong, in sentences for the user."""
+    files: tuple[Path, ...] = ()
+    """The images and label files that were read, which no output may replace."""
     remarks: tuple[str, ...] = ()
     """How the images were chosen and grouped, in sentences for the user."""
 

@@ -79,7 +79,8 @@ def _dataset(tree: Tree, sheets: list[Sheet], group: str | None, notes: list[str
         LabelledImage(sheet.image, sheet.shape, tuple(sheet.labels), name, tree.split(sheet.image))
         for sheet, name in zip(sheets, _groups(tree, sheets, group), strict=True)
     )
-    return Dataset(tree.root, images, pixel_size=tree.pixel_size, notes=tuple(notes))
+    files = dict.fromkeys(path for sheet in sheets for path in (sheet.image, sheet.source))
+    return Dataset(tree.root, images, pixel_size=tree.pixel_size, notes=tuple(notes), files=tuple(files))
 
 
 def _read_formats(tree: Tree) -> tuple[dict[Path, Sheet], tuple[str, ...]]:

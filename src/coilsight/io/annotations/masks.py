@@ -22,7 +22,9 @@ UNNAMED = "defect"
 _WHITE = "255"
 _MAX_CLASSES = 32
 _VOC_VOID = colour_key(224, 224, 192)
-_BACKGROUND = re.compile(r"_*background_*", re.IGNORECASE)
+_BACKGROUND = re.compile(
+    r"_*(back_?ground|bg|unlabell?ed|none|good|ok|normal|clean|(no|non)[ _-]?defect)_*", re.IGNORECASE
+)
 
 _Layers = list[tuple[tuple[str, ...], np.ndarray]]
 """For each class in a mask, the keys that a class list may know it by, and its pixels."""
@@ -36,7 +38,7 @@ def read(tree: Tree) -> Iterator[Sheet]:
     for path, stem in tree.masks.items():
         shape, layers = _read_layers(path)
         if sheet := tree.sheet(path, stem, size=shape):
-            names = class_lists.beside(path)[1]
+            names = _from_background(class_lists.beside(path)[1])
             for keys, pixels in layers:
                 name = next((names[key] for key in keys if key in names), None)
                 if name is None:
@@ -56,6 +58,13 @@ def read(tree: Tree) -> Iterator[Sheet]:
         if merged.setdefault(sheet.image, sheet) is not sheet:
             merged[sheet.image].labels += sheet.labels
     yield from _without_contradictions(tree, list(merged.values()))
+
+
+def _from_background(names: dict[str, str]) -> dict[str, str]:
+    """0 is background in a mask, so a list that starts with a class of defect starts at 1."""
+    if _BACKGROUND.fullmatch(names.get("0", "background")):
+        return names
+    return {str(int(key) + 1) if key.isdigit() else key: name for key, name in names.items()}
 
 
 def _without_contradictions(tree: Tree, sheets: list[Sheet]) -> Iterator[Sheet]:
