@@ -35,6 +35,14 @@ def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2, default=str, allow_nan=False))
 
 
+def present(result: Any, as_json: bool) -> None:
+    """Print a workflow's result: its `summary()` for scripts, or its `lines()` for people."""
+    if as_json:
+        print_json(result.summary())
+    else:
+        print("\n".join(result.lines()))
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print rows in aligned columns. Users' text is never read as markup."""
     from rich import box

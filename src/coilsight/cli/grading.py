@@ -1,7 +1,7 @@
 """Commands that work from a defect table: grade, learn-spec, rolls and allocate."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,8 +11,9 @@ from coilsight.cli.common import (
     Decimal,
     Encoding,
     OutputFile,
+    Seed,
     Threads,
-    print_json,
+    present,
     progress_bar,
 )
 
@@ -31,13 +32,6 @@ Alias = Annotated[
     typer.Option(metavar="THEIRS=OURS", help="Rename a class, as in 'Loch=hole'. Can be repeated."),
 ]
 AssumeInspected = Annotated[bool, typer.Option("--assume-inspected", help="Take unknown coverage as full.")]
-
-
-def present(result: Any, as_json: bool) -> None:
-    if as_json:
-        print_json(result.summary())
-    else:
-        print("\n".join(result.lines()))
 
 
 @app.command()
@@ -89,6 +83,65 @@ def grade(
             encoding=encoding,
             decimal=decimal,
             threads=threads,
+            progress=progress,
+        )
+    present(result, as_json)
+
+
+@app.command()
+def learn_spec(
+    defects: Defects,
+    verdicts: Annotated[Path, typer.Option(metavar="FILE", help="Table of coil and verdict (pass or fail).")],
+    output: OutputFile,
+    coils: Coils = None,
+    position: Annotated[
+        str | None, typer.Option(metavar="COLUMN,...", help="Position columns.  [default: down_m,cross_mm]")
+    ] = None,
+    features: Annotated[
+        str | None, typer.Option(metavar="COLUMN,...", help="Other columns to learn from.  [default: all]")
+    ] = None,
+    method: Annotated[
+        str, typer.Option(help="auto, rules, boosted, linear, feedforward, recurrent or setnet.")
+    ] = "auto",
+    miss_cost: Annotated[
+        float, typer.Option(help="What passing a bad coil costs, where failing a good one costs 1.")
+    ] = 1,
+    base: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Specification whose cropping and coverage to take over."),
+    ] = None,
+    folds: Annotated[
+        int | None, typer.Option(min=2, help="Folds.  [default: 5, or 3 above 2,000 coils]")
+    ] = None,
+    profile: Profile = None,
+    columns: Columns = None,
+    alias: Alias = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Learn to grade as inspectors did: readable rules into a .toml file, else the best learner as a model."""
+    from coilsight.workflows.learn_spec import learn_spec
+
+    with progress_bar() as progress:
+        result = learn_spec(
+            defects,
+            verdicts,
+            output,
+            coils=coils,
+            position=position,
+            features=features,
+            method=method,
+            miss_cost=miss_cost,
+            base=base,
+            folds=folds,
+            profile=profile,
+            columns=columns,
+            aliases=alias,
+            encoding=encoding,
+            decimal=decimal,
+            seed=seed,
             progress=progress,
         )
     present(result, as_json)

@@ -4,8 +4,16 @@ from typing import Annotated
 
 import typer
 
-from coilsight.cli.common import AsJson, OutputFolder, Overwrite, Seed, Threads, print_json, progress_bar
-from coilsight.cli.grading import present
+from coilsight.cli.common import (
+    AsJson,
+    OutputFolder,
+    Overwrite,
+    Seed,
+    Threads,
+    present,
+    print_json,
+    progress_bar,
+)
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -103,3 +111,34 @@ def plant(
         overwrite=overwrite,
     )
     present(result, as_json)
+
+
+@app.command()
+def markings(
+    output: OutputFolder,
+    count: Annotated[int, typer.Option(min=1, help="Photos to write.")] = 40,
+    pattern: Annotated[str, typer.Option(help="What the codes look like, as for read.")] = "99999 XXXX",
+    style: Annotated[
+        list[str] | None, typer.Option(help="paint, print, dots or stamp.  [default: all]")
+    ] = None,
+    wear: Annotated[float, typer.Option(help="From 0 (clean) to 1 (barely legible).")] = 0.3,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate photos of coil and billet IDs, with their labels."""
+    from coilsight.workflows.simulate_markings import STYLES, simulate_markings
+
+    with progress_bar() as progress:
+        labels = simulate_markings(
+            output,
+            count=count,
+            pattern=pattern,
+            styles=style or STYLES,
+            wear=wear,
+            seed=seed,
+            progress=progress,
+        )
+    if as_json:
+        print_json(labels.to_dicts())
+    else:
+        print(f"Wrote {labels.height} simulated photos and labels.csv to {output}.")

@@ -33,6 +33,10 @@ class OneOf(NamedTuple):
     values: tuple[str, ...] | tuple[float, ...]
     negated: bool = False
 
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.values[0], str)
+
     def accepts(self, name: str) -> bool:
         """Whether a cell with this text meets the condition. A finding on both sides is on either."""
         if self.column == "side" and name == "both" and "both" not in self.values:
@@ -41,7 +45,7 @@ class OneOf(NamedTuple):
 
     def test(self, sets: DefectSets) -> tuple[Mask, Mask]:
         """The rows that meet the condition, and those whose cell is empty."""
-        if isinstance(self.values[0], str):
+        if self.is_text:
             codes, names = sets.labels(self.column)
             return np.array([*map(self.accepts, names), False]).take(codes), codes < 0
         values = sets.numbers(self.column)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from coilsight.grading.checks import Check, beyond
-from coilsight.grading.filters import select
+from coilsight.grading.filters import OneOf, select
 from coilsight.grading.joins import some
 from coilsight.grading.measures import KINDS, Measure, Reading
 from coilsight.grading.sets import STRIP_POSITION, DefectSets, Ints, Mask, offsets_of
@@ -27,13 +27,9 @@ FINDINGS = pl.Schema(
 """`status` is `broken` or `open`; `rows` are the offenders' places in the defect table, from 0."""
 
 
-def _lacking(measure: Measure, sets: DefectSets, rows: Mask) -> dict[str, Mask]:
-    """For each thing that can be unknown, the coils on which it is."""
-    texts = {
-        part.column
-        for part in measure.all_conditions
-        if isinstance(part[1], tuple) and isinstance(part[1][0], str)
-    }
+def unknowns(measure: Measure, sets: DefectSets, rows: Mask) -> dict[str, Mask]:
+    """For each thing that the measure needs of `rows` or of their coil, the coils on which it is unknown."""
+    texts = {part.column for part in measure.all_conditions if isinstance(part, OneOf) and part.is_text}
     empty = {
         name: sets.labels(name).codes < 0 if name in texts else np.isnan(sets.numbers(name))
         for name in measure.columns(sets.position)
@@ -89,7 +85,7 @@ def explain(name: str, cause: Check, coils: Mask, sets: DefectSets, surely: bool
         rows, offsets = _offenders(reading.rows, sets, coils)
     else:
         members = select(measure.where, sets)[1]
-        lacking = _lacking(measure, sets, members)
+        lacking = unknowns(measure, sets, members)
         rows, offsets = _offenders(np.flatnonzero(members), sets, coils)
     numbers = sets.table["defect"] if "defect" in sets.table.columns else None
     found = []

@@ -157,7 +157,7 @@ def _affected(job: _Job) -> Reading:
     begins, ends = (
         np.fmin(np.fmax(end, first[owner]), last[owner]) for end in (centre - half, centre + half)
     )
-    order = np.lexsort((begins, owner))
+    order = np.argsort(begins + owner * (np.ptp(begins) + 1), kind="stable") if len(owner) else owner
     value, marked = line_kernels.covered(job.offsets, begins[order], ends[order], job.measure.window)
     return Reading(value, value, value, np.sort(job.rows[order[marked]]))
 
@@ -289,40 +289,56 @@ def _compute(measure: Measure, sets: DefectSets, mask: Mask, limit: float, hopef
     return KINDS[measure.kind].compute(job)
 
 
+def _widen_values(
+    found: Reading, measure: Measure, sets: DefectSets, possible: Mask, complete: Mask, rows: Ints
+) -> Reading:
+    """Widen a reading of values by what the undecided `rows` could do to it."""
+    values, owner = measure.of.values(sets, rows), sets.owner[rows]
+    least = np.where(np.isnan(values), 0.0 if measure.of.never_negative else -np.inf, values)
+    most = np.where(np.isnan(values), np.inf, values)
+    low, high, trend = found.low.copy(), found.high.copy(), KINDS[measure.kind].trend
+    if measure.kind not in ("sum", "top_sum"):
+        empty = np.isnan(found.value[owner])
+        np.fmin.at(low, owner, np.where(empty | (trend <= 0), least, np.nan))
+        np.fmax.at(high, owner, np.where(empty | (trend >= 0), most, np.nan))
+    elif measure.of.never_negative:
+        high = _compute(measure, sets, possible & complete, 0).high.copy()
+        np.add.at(high, owner[~complete[rows]], most[~complete[rows]])
+    else:
+        if measure.window < math.inf:  # They could have a window to themselves.
+            high[owner] = np.maximum(high[owner], 0)
+        np.add.at(low, owner, np.minimum(least, 0))
+        np.add.at(high, owner, np.maximum(most, 0))
+    return found._replace(low=low, high=high)
+
+
 def _widen(
     found: Reading, measure: Measure, sets: DefectSets, masks: tuple[Mask, Mask, Mask], limit: float
 ) -> Reading:
     """Widen a reading by all that the defects with empty cells could do to it."""
     counted, possible, complete = masks
-    kind = KINDS[measure.kind]
-    undecided = possible & ~counted
-    extra, unplaced = sets.count(undecided), sets.count(possible & ~complete)
-    low, high = found.low.copy(), found.high.copy()
+    if measure.of.terms:
+        return _widen_values(found, measure, sets, possible, complete, np.flatnonzero(possible & ~counted))
+    extra, unplaced, total = (
+        sets.count(rows) for rows in (possible & ~counted, possible & ~complete, possible)
+    )
     if measure.kind == "clusters":
-        return found._replace(low=np.where(extra > 0, np.minimum(low, 1), low), high=high + extra)
-    if measure.kind == "spacing":
-        low = _compute(measure, sets, possible & complete, limit).low
-        return found._replace(low=np.where((unplaced > 0) & (sets.count(possible) > 1), 0.0, low))
-    if "of" not in kind.needs:
-        high = _compute(measure, sets, possible & complete, limit, hopeful=True).high
         return found._replace(
-            high=high + (unplaced if measure.kind != "affected" else np.where(unplaced, np.inf, 0))
+            low=np.where(extra > 0, np.minimum(found.low, 1), found.low), high=found.high + extra
         )
-    rows = np.flatnonzero(undecided)
-    values, owner = measure.of.values(sets, rows), sets.owner[rows]
-    least = np.where(np.isnan(values), 0.0 if measure.of.never_negative else -np.inf, values)
-    most = np.where(np.isnan(values), np.inf, values)
-    if measure.kind in ("sum", "top_sum"):
-        np.add.at(low, owner, np.minimum(least, 0))
-        np.add.at(high, owner, np.maximum(most, 0))
-        if measure.of.never_negative:  # Then placing the defects that can be placed gives a closer bound.
-            high = _compute(measure, sets, possible & complete, limit).high.copy()
-            np.add.at(high, owner[~complete[rows]], most[~complete[rows]])
-        return found._replace(low=low, high=high)
-    empty = np.isnan(found.value[owner])
-    np.fmin.at(low, owner, np.where(empty | (kind.trend <= 0), least, np.nan))
-    np.fmax.at(high, owner, np.where(empty | (kind.trend >= 0), most, np.nan))
-    return found._replace(low=low, high=high)
+    fullest = _compute(measure, sets, possible & complete, limit, hopeful=True)
+    if measure.kind == "spacing":
+        low = np.where((unplaced > 0) & (total > 1), 0.0, fullest.low)
+        return found._replace(
+            low=low, high=np.where(np.isnan(found.high) & ~np.isnan(low), np.inf, found.high)
+        )
+    with_unplaced = fullest.high + unplaced
+    if measure.kind == "cluster" and unplaced.any():  # One could be the centre of defects two radii apart.
+        doubled = measure._replace(radius=2 * measure.radius)
+        with_unplaced = _compute(doubled, sets, possible & complete, limit).high + unplaced
+    elif measure.kind in ("chain", "affected"):  # One could join two chains, or be of any length.
+        with_unplaced = total if measure.kind == "chain" else np.full(len(sets), np.inf)
+    return found._replace(high=np.where(unplaced > 0, with_unplaced, fullest.high))
 
 
 def _per_extent(found: Reading, measure: Measure, sets: DefectSets) -> Reading:

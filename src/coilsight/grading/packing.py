@@ -12,13 +12,13 @@ from numba import njit
 
 from coilsight.grading.sets import Floats, Ints
 
-CLOSE_ENOUGH = 0.002
+CLOSE_ENOUGH = 0.005
 """A large problem is left once its plan is proven to be within this share of the best."""
 SMALL_PROBLEM = 400
 """Up to this many possible placements, the search goes on to the proven best."""
 _SLACK = 1e-9
-_HEAT, _COOLING = 0.02, 0.02
-_MOVES_PER_COIL = 20_000
+_HEAT, _COOLING = 0.01, 0.05
+_MOVES_PER_COIL = 40_000
 _MOST_MOVES = 40_000_000
 
 

@@ -161,8 +161,11 @@ def _lanes(along: Floats, across: Floats, half_width: float) -> list[tuple[Ints,
         if stop - first >= _LEAST_MARKS:
             rows = np.sort(order[first:stop])
             places, at = along[rows], np.arange(len(rows))
-            low, high = np.maximum(at - 6, 0), np.minimum(at + 6, len(rows) - 1)
-            density = (high - low) / np.maximum(places[high] - places[low], 1e-3)
+            # The denser side counts, or the rim of a burst of defects would look like a lucky hit.
+            ends = np.maximum(at - 6, 0), np.minimum(at + 6, len(rows) - 1)
+            density = np.maximum(
+                *(abs(end - at) / np.maximum(abs(places[end] - places), 1e-3) for end in ends)
+            )
             lanes.append((rows, np.column_stack([places, across[rows], density]), cell[rows] == middle))
     return lanes
 

@@ -24,7 +24,8 @@ UNITS = {"window": "_m", "radius": "_mm", "tolerance": "_mm", "step": "_mm"}
 """Lengths are written with these suffixes, or without them where positions are in other units."""
 
 _SYNONYMS = {"maximum": "max", "minimum": "min"}
-_ALWAYS_TEXT = ("class", "side", "camera")
+_ALWAYS_TEXT = ("class", "side", "camera", "repeating")
+_MEASURED = ("_m", "_mm", "_mm2", "_px")
 
 
 def _listed(value: Any) -> Any:
@@ -77,6 +78,12 @@ def _one_of(column: str, listed: Any, negated: bool = False) -> OneOf:
     if column not in _ALWAYS_TEXT and all(type(value) in (int, float) for value in values):
         return OneOf(column, tuple(map(float, values)), negated)
     names = tuple(name_key(str(value)) for value in values)
+    if column == "repeating" and not set(names) <= {"true", "false"}:
+        raise ValueError(f"'repeating' is true or false, not {listed!r}")
+    if column not in _ALWAYS_TEXT and (column.endswith(_MEASURED) or any(name[:1] in "<>" for name in names)):
+        raise ValueError(
+            f"'{column}' cannot equal {listed!r}; compare numbers as in {column} = {{ above = 5 }}"
+        )
     if column == "side" and (unknown := set(names) - set(SIDES)):
         raise ValueError(f"a side is top, bottom or both, not '{min(unknown)}'")
     if column == "class" and NO_DEFECT in names and not negated:

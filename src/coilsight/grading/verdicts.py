@@ -64,7 +64,7 @@ def columns_read(standard: Standard) -> tuple[list[str], list[str]]:
     measures, position = standard.measures(), spec_of(standard).position
     names = dict.fromkeys(name for measure in measures for name in measure.columns(position))
     listed = (part for measure in measures for part in measure.all_conditions if isinstance(part, OneOf))
-    texts = {part.column for part in listed if isinstance(part.values[0], str)}
+    texts = {part.column for part in listed if part.is_text}
     stored = [name for name in names if name not in DERIVED_COLUMNS]
     return [name for name in stored if name in texts], [name for name in stored if name not in texts]
 

@@ -8,11 +8,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from coilsight.container import read_model
+from coilsight.container import Entries, read_model
 from coilsight.files import PathLike, write_text
 from coilsight.grading.spec import Spec
 from coilsight.grading.verdicts import Standard
 from coilsight.io.toml import read_toml
+
+MODEL_KIND = "grading"
+
+
+def _from_entries(entries: Entries) -> Standard:
+    if "spec.json" in entries:
+        return Spec.model_validate(entries["spec.json"])
+    from coilsight.grading.learning.model import CoilModel
+
+    return CoilModel.from_entries(entries)
 
 
 def read_standard(source: Standard | PathLike) -> Standard:
@@ -20,9 +30,7 @@ def read_standard(source: Standard | PathLike) -> Standard:
     if not isinstance(source, str | os.PathLike):
         return source
     if zipfile.is_zipfile(source):
-        from coilsight.grading.learning.model import KIND, CoilModel
-
-        return read_model(source, {KIND: CoilModel.from_entries})
+        return read_model(source, {MODEL_KIND: _from_entries})
     spec = read_toml(source, Spec)
     return spec if spec.name else spec.model_copy(update={"name": Path(source).stem})
 

@@ -1,0 +1,1 @@
+"""Learning to grade from coils that inspectors passed and failed."""
