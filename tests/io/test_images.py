@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from coilsight.errors import InputError
-from coilsight.io import bands, tiff
+from coilsight.io import bands, images, tiff
 from coilsight.io.images import image_files, image_shape, open_bands, read_frames, read_image
 
 GREY = np.random.default_rng(0).integers(0, 256, (96, 75), dtype=np.uint8)
@@ -19,10 +19,13 @@ LUMA = np.array(Image.fromarray(RGB).convert("L"))
 REVERSED_PALETTE = np.tile(np.arange(255, -1, -1, dtype=np.uint16) * 257, (3, 1))
 
 
-@pytest.fixture
-def small_bands(monkeypatch):
-    monkeypatch.setattr(bands, "BAND_BYTES", 1000)
-    monkeypatch.setattr(tiff, "_BAND_PIXELS", 1000)
+@pytest.fixture(params=["small", "large"])
+def either_size(request, monkeypatch):
+    """Send the same small files down the paths that large ones take."""
+    if request.param == "large":
+        monkeypatch.setattr(bands, "BAND_BYTES", 1000)
+        monkeypatch.setattr(tiff, "_BAND_PIXELS", 1000)
+        monkeypatch.setattr(images, "_LARGE_PNG_PIXELS", 1)
 
 
 def pillow(pixels, form, mode=None):
@@ -93,7 +96,7 @@ FILES = {
 }
 
 
-@pytest.mark.usefixtures("small_bands")
+@pytest.mark.usefixtures("either_size")
 @pytest.mark.parametrize("kind", FILES)
 def test_every_format_gives_its_grey_levels_whatever_its_name(tmp_path, kind):
     write, expected = FILES[kind]
@@ -111,6 +114,33 @@ def test_lossy_files_are_read(tmp_path, write):
     assert np.abs(read_image(path) - GREY.astype(int)).mean() < 10
 
 
+@pytest.mark.parametrize("name", ["NONE", "SUB", "UP", "AVG", "PAETH", "ALL"])
+@pytest.mark.parametrize("pixels", [GREY, GREY // 64, DEEP])
+def test_large_png_files_are_read_under_every_filter(tmp_path, name, pixels):
+    large = np.tile(pixels, (6, 7))
+    (tmp_path / "a").write_bytes(imagecodecs.png_encode(large, level=1, filter=imagecodecs.PNG.FILTER[name]))
+    np.testing.assert_array_equal(read_image(tmp_path / "a"), large, strict=True)
+
+
+@pytest.mark.usefixtures("either_size")
+@pytest.mark.parametrize("kind", ["png", "png 16", "tiff lzw", "tiff tiles"])
+def test_a_compressed_file_with_a_hole_in_it_is_named(tmp_path, kind):
+    FILES[kind][0](path := tmp_path / "frame 7")
+    data = path.read_bytes()
+    path.write_bytes(data[:2000] + b"\xff" * 2000 + data[4000:])
+    with pytest.raises(InputError, match="frame 7"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"keep_rgb": True}])
+@pytest.mark.parametrize("padding", [b"", bytes(100)])
+def test_a_colour_jpeg_gives_its_luma(tmp_path, options, padding):
+    Image.fromarray(RGB // 2 + 64).save(path := tmp_path / "a.jpg", **options)
+    expected = np.array(Image.open(path).convert("L"), int)
+    path.write_bytes(path.read_bytes() + padding)
+    assert np.abs(read_image(path) - expected).max() <= 1
+
+
 def test_a_photo_is_turned_as_a_viewer_shows_it(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -120,6 +150,7 @@ def test_a_photo_is_turned_as_a_viewer_shows_it(tmp_path):
     np.testing.assert_array_equal(read_image(tmp_path / "turned.jpg"), turned)
 
 
+@pytest.mark.usefixtures("either_size")
 @pytest.mark.parametrize("kind", [*FILES, "jpeg"])
 @pytest.mark.parametrize("kept", [0, 0.001, 0.5])
 def test_a_truncated_file_is_named(tmp_path, kind, kept):

@@ -6,11 +6,12 @@ The pages of a TIFF file, and the frames of a 3-D array, are consecutive rows of
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
+import imagecodecs
 import numpy as np
 from PIL import BmpImagePlugin, ExifTags, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin
 
@@ -27,6 +28,9 @@ _PILLOW_FORMATS: dict[bytes, type[ImageFile.ImageFile]] = {
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
 }
+_GREY_PNG = {"L": 1, "I;16B": 2}  # Bytes in a pixel, by Pillow's name for the layout
+_LARGE_PNG_PIXELS = 1 << 18
+_JPEG_END = b"\xff\xd9"
 _QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap rows and columns
 
 
@@ -64,7 +68,7 @@ def open_bands(path: PathLike) -> list[Band]:
         with file.open("rb") as opened:
             magic = opened.read(2)
         if magic in _PILLOW_FORMATS:
-            return [_pillow_band(file, _PILLOW_FORMATS[magic])]
+            return [_whole_band(file, _PILLOW_FORMATS[magic])]
         if magic == b"\x93N":
             return _npy_bands(file)
         if magic in (b"II", b"MM"):
@@ -100,48 +104,62 @@ def read_frames(path: PathLike, *, threads: int | None = None) -> Iterator[np.nd
         yield pixels()
 
 
-def _pillow_band(path: Path, reader: type[ImageFile.ImageFile]) -> Band:
+def _whole_band(path: Path, reader: type[ImageFile.ImageFile]) -> Band:
+    """Pillow reads the header. What cameras save has a quicker decoder, and Pillow takes the rest."""
+    decode: Callable[[], np.ndarray] = partial(_decode_with_pillow, path, reader)
     with reader(path) as image:
-        width, rows = image.size
-        if image.format == "BMP" and image.mode == "L" and _is_raw_bytes(image):
-            return _grey_bmp_band(path, image)
-        if image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
-            rows, width = width, rows
+        (width, rows), tile = image.size, image.tile[0]
+        layout = cast(tuple[Any, ...], tile.args if isinstance(tile.args, tuple) else (tile.args,))
+        if image.format == "JPEG":
+            turn = image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info else 1
+            rows, width = (width, rows) if turn in _QUARTER_TURNS else (rows, width)
+            if turn == 1 and image.mode != "CMYK":
+                decode = partial(_decode_jpeg, path)
+        elif image.format == "BMP":
+            if tile.codec_name == "raw" and layout[0] == "L":
+                decode = partial(_decode_grey_bmp, path, tile.offset, rows, width, *layout[1:])
+        elif layout[0] in _GREY_PNG and rows * width >= _LARGE_PNG_PIXELS and not image.info.get("interlace"):
+            decode = partial(_decode_grey_png, path, rows, width, _GREY_PNG[layout[0]])
+        elif ";16" in layout[0]:  # Pillow keeps only 8 bits of 16-bit colour, or of grey with alpha.
+            decode = partial(_decode_deep_png, path)
     check_size(path, rows, width)
-    return Band(path, rows, width, partial(_decode_with_pillow, path, reader))
-
-
-def _is_raw_bytes(image: ImageFile.ImageFile) -> bool:
-    tile = image.tile[0]
-    return tile.codec_name == "raw" and cast(tuple[str, ...], tile.args)[0] == "L"
-
-
-def _grey_bmp_band(path: Path, image: ImageFile.ImageFile) -> Band:
-    """What most cameras save. Reading its rows as they lie saves Pillow's three copies."""
-    (width, rows), tile = image.size, image.tile[0]
-    _, stride, direction = cast(tuple[str, int, int], tile.args)
-    check_size(path, rows, width)
-
-    def decode() -> np.ndarray:
-        stored = np.fromfile(path, np.uint8, rows * stride, offset=tile.offset)
-        if len(stored) < rows * stride:
-            raise InputError(f"cannot read {path}: it is cut short")
-        return stored.reshape(rows, stride)[::direction, :width]
-
     return Band(path, rows, width, decode)
 
 
 def _decode_with_pillow(path: Path, reader: type[ImageFile.ImageFile]) -> np.ndarray:
     with reader(path) as image:
-        if image.format == "PNG" and image.mode != "I;16" and ";16" in str(image.tile[0].args):
-            import imagecodecs  # Pillow keeps only 8 bits of 16-bit colour, or of grey with alpha.
-
-            return imagecodecs.png_decode(path.read_bytes())
         if image.format == "JPEG":
             image.draft("L", None)
-            ImageOps.exif_transpose(image, in_place=True)
+            if "exif" in image.info:
+                ImageOps.exif_transpose(image, in_place=True)
         image.info.pop("transparency", None)
-        return np.array(image if image.mode in ("L", "I;16") else image.convert("L"))
+        return np.array(image.convert("L"))
+
+
+def _decode_jpeg(path: Path) -> np.ndarray:
+    data = path.read_bytes()
+    if not data.endswith(_JPEG_END):  # libjpeg would fill what is missing with grey; Pillow refuses it.
+        return _decode_with_pillow(path, JpegImagePlugin.JpegImageFile)
+    return imagecodecs.jpeg8_decode(data, outcolorspace="GRAYSCALE")
+
+
+def _decode_grey_bmp(
+    path: Path, offset: int, rows: int, width: int, stride: int, direction: int
+) -> np.ndarray:
+    stored = np.fromfile(path, np.uint8, rows * stride, offset=offset)
+    if len(stored) < rows * stride:
+        raise ValueError("it is cut short")
+    return stored.reshape(rows, stride)[::direction, :width]
+
+
+def _decode_grey_png(path: Path, rows: int, width: int, depth_bytes: int) -> np.ndarray:
+    from coilsight.io.png import decode_grey_png  # Small images are not worth loading Numba for.
+
+    return decode_grey_png(path.read_bytes(), rows, width, depth_bytes)
+
+
+def _decode_deep_png(path: Path) -> np.ndarray:
+    return imagecodecs.png_decode(path.read_bytes())
 
 
 def _npy_bands(path: Path) -> list[Band]:

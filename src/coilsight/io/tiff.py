@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import tifffile
 from tifffile import PHOTOMETRIC, TiffFile, TiffPage
@@ -60,9 +61,12 @@ def _page_bands(path: Path, page: TiffPage, stacked: int) -> list[Band]:
     if page.dtype is None or page.imagedepth > 1:
         raise InputError(f"{path} is not a flat image of 8 to 16 bits; save it as uint8 or uint16 pages")
     planes, _, rows, width, channels = page.shaped
+    check_size(path, min(rows, 1), width)
     if page.is_final and planes == 1:
         dtype = page.dtype.newbyteorder(page.parent.byteorder)
         bands = raw_bands(path, page.dataoffsets[0], (rows * stacked, width, channels), dtype)
+    elif _is_lzw_frame(path, page):
+        bands = [Band(path, rows, width, lambda: imagecodecs.tiff_decode(path.read_bytes(), index=0))]
     else:
         bands = _segment_bands(path, page)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
@@ -74,6 +78,15 @@ def _page_bands(path: Path, page: TiffPage, stacked: int) -> list[Band]:
             colours = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
         return [_mapped(band, lambda indices: colours.take(indices[..., 0], axis=0)) for band in bands]
     return bands
+
+
+def _is_lzw_frame(path: Path, page: TiffPage) -> bool:
+    """Whether this is a whole file of one small grey frame, which libtiff decodes twice as fast."""
+    if page.compression != tifffile.COMPRESSION.LZW or page.photometric != PHOTOMETRIC.MINISBLACK:
+        return False
+    plain = page.ndim == 2 and page.bitspersample in (8, 16) and len(page.parent.pages) == 1
+    ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
+    return plain and 0 < page.size <= 4 * _BAND_PIXELS and max(ends) <= path.stat().st_size
 
 
 def _mapped(band: Band, convert: Callable[[np.ndarray], np.ndarray]) -> Band:
