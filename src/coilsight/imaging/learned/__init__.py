@@ -1,0 +1,1 @@
+"""The learned detector. Only `network`, `loss`, `optimiser`, `training` and `export` import PyTorch."""

@@ -1,0 +1,73 @@
+"""New examples from few: an outlined defect set into a clean image."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from coilsight.imaging.learned.examples import CONTRAST_UNIT, Defect, Example
+
+MAX_GRAFT_PX = 256
+
+_RIM_PX = 8
+_BORDER_PX = 12
+_HOST_PX = 512
+
+
+class Graft(NamedTuple):
+    """A defect with a rim of its surroundings."""
+
+    defect: Defect
+    """Its box is counted from the corner of the patch."""
+    light: NDArray[np.float32]
+    """As a share of the surroundings' mean."""
+    opacity: NDArray[np.float32]
+    borders: tuple[int, int]
+    """Down and across: -1 or 1 if the defect lay on the first or last border of its image, where it must stay."""
+
+    @classmethod
+    def cut(cls, example: Example, defect: Defect) -> "Graft | None":
+        """None if the defect has no outline, is too large, or has no surroundings to compare it with."""
+        if defect.mask is None or max(defect.mask.shape) > MAX_GRAFT_PX:
+            return None
+        height, width = example.contrast.shape
+        top, left = max(defect.top - _RIM_PX, 0), max(defect.left - _RIM_PX, 0)
+        light = (
+            example.contrast[top : defect.bottom + _RIM_PX, left : defect.right + _RIM_PX] / CONTRAST_UNIT + 1
+        )
+        box = defect.top - top, defect.left - left, defect.bottom - top, defect.right - left
+        core = np.zeros(light.shape, np.float32)
+        core[box[0] : box[2], box[1] : box[3]] = defect.mask
+        core = ndimage.maximum_filter(core, 5)
+        if core.all() or (level := light[core == 0].mean()) <= 0:
+            return None
+        down, across = (
+            -1 if start < _BORDER_PX else int(size - stop < _BORDER_PX)
+            for start, stop, size in ((defect.top, defect.bottom, height), (defect.left, defect.right, width))
+        )
+        moved, opacity = Defect(defect.kind, *box, defect.mask), ndimage.uniform_filter(core, 5)
+        return cls(moved, (light / level).astype(np.float32), opacity, (down, across))
+
+    def onto(self, host: Example, random: np.random.Generator) -> Example | None:
+        """Part of a clean image with this defect in it; None if the image is too small."""
+        if np.greater(self.light.shape, host.contrast.shape).any():
+            return None
+        contrast = host.contrast[
+            self._place(np.minimum(host.contrast.shape, _HOST_PX), host.contrast, random)
+        ].copy()
+        rows, cols = self._place(np.array(self.light.shape), contrast, random)
+        light = contrast[rows, cols] / np.float32(CONTRAST_UNIT) + 1
+        light += self.opacity * (self.light * np.average(light, weights=1 - self.opacity + 1e-6) - light)
+        contrast[rows, cols] = np.minimum((light - 1) * CONTRAST_UNIT, np.iinfo(np.int16).max)
+        kind, top, left, bottom, right, mask = self.defect
+        box = top + rows.start, left + cols.start, bottom + rows.start, right + cols.start
+        return Example(contrast, [Defect(kind, *box, mask)])
+
+    def _place(
+        self, shape: NDArray[np.int64], within: NDArray[np.int16], random: np.random.Generator
+    ) -> tuple[slice, ...]:
+        """A window of this shape: on the defect's borders, and otherwise anywhere."""
+        slack = within.shape - shape
+        starts = np.where(self.borders, slack * np.greater(self.borders, 0), random.integers(slack + 1))
+        return tuple(map(slice, starts.tolist(), (starts + shape).tolist()))

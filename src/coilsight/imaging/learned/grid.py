@@ -1,0 +1,13 @@
+"""The geometry that the network, its training and its use must agree on."""
+
+STRIDE_PX = 16
+"""The network scores every cell of this size, and gives it a box."""
+
+ALIGN_PX = 32
+"""The coarsest stride. The sides of whatever goes into the network are multiples of it."""
+
+REACH_PX = 160
+"""A cell's box ends this far from it at most. Longer defects are found in pieces, and joined."""
+
+LEAST_BOX_PX = 12
+"""Smaller boxes are compared as if they had this size, since one pixel would swing their overlap."""

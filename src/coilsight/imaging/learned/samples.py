@@ -1,0 +1,238 @@
+"""Random training batches: windows of the examples, mirrored, stretched and relit."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from coilsight.imaging.learned.examples import CONTRAST_UNIT, Defect, Example
+from coilsight.imaging.learned.grafts import Graft
+
+Floats = NDArray[np.float32]
+
+CLEAN, DEFECT, UNKNOWN = range(3)
+"""What a pixel of a batch's masks is. The box of a defect that was not outlined is unknown."""
+
+_FOCUS_CHANCE = 0.3
+"""So many windows are put on a defect, however few its pixels. The rest fall anywhere."""
+_GRAFT_CHANCE, _KEPT_GRAFTS = 0.5, 2000
+_NATIVE_CHANCE = 0.25
+"""So many windows are not stretched, since resampling softens the texture."""
+_LOG_SCALE, _LOG_ASPECT, _LOG_GAIN, _LOG_CONTRAST = 0.3, 0.15, 0.25, 0.3
+_MAX_NOISE = 0.02
+_OVERHANG_PX = 24
+_VISIBLE_SHARE, _VISIBLE_PX = 0.3, 28
+"""A defect that a window cuts down to less than both is neither asked for nor held against the network."""
+
+
+class Batch(NamedTuple):
+    """Square pictures and what is in them."""
+
+    contrast: Floats
+    masks: NDArray[np.uint8]
+    boxes: Floats
+    """(defects, 6): picture, class or -1 for one to ignore, top, left, bottom, right."""
+
+
+class _Axis(NamedTuple):
+    """Pixel i of a pane of `size` shows the image at `origin + (i + 0.5) * step`."""
+
+    size: int
+    origin: float
+    step: float
+
+    def sources(self) -> NDArray[np.float64]:
+        return self.origin + (np.arange(self.size) + 0.5) * self.step
+
+    def shown(self, start: int, stop: int) -> tuple[float, float, float]:
+        """Where a stretch of the image begins and ends in the pane, and its length had it not been cut."""
+        low, high = sorted(((start - self.origin) / self.step, (stop - self.origin) / self.step))
+        return max(low, 0), min(high, self.size), high - low
+
+
+class Sampler:
+    """Draws batches from examples. A batch depends only on the generator that it is given."""
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self._examples = examples
+        self._defects = [(example, defect) for example in examples for defect in example.defects]
+        self._image_odds = np.cumsum([example.contrast.size for example in examples], dtype=np.float64)
+        # Each image counts once, however many its defects, and rare classes come up more often.
+        odds = np.array([1 / len(example.defects) for example, _ in self._defects])
+        kinds = [defect.kind for _, defect in self._defects]
+        self._defect_odds = np.cumsum(odds / np.sqrt(np.bincount(kinds, odds)[kinds]))
+        self._clean = [example for example in examples if not example.defects]
+        self._graft = lru_cache(_KEPT_GRAFTS)(lambda index: Graft.cut(*self._defects[index]))
+        self._noise = np.random.default_rng(0).standard_normal(1 << 16, np.float32)
+        self.typical_shape = np.median([example.contrast.shape for example in examples], axis=0)
+
+    def batch(self, random: np.random.Generator, count: int, side: int) -> Batch:
+        """`count` pictures of `side` pixels."""
+        contrast, masks = np.zeros((count, side, side), np.float32), np.zeros((count, side, side), np.uint8)
+        boxes = []
+        for picture in range(count):
+            for rows, cols in product(*(_panes(side, size) for size in self.typical_shape)):
+                shown = self._paint(random, contrast[picture, rows, cols], masks[picture, rows, cols])
+                boxes += [
+                    (
+                        picture,
+                        kind,
+                        rows.start + top,
+                        cols.start + left,
+                        rows.start + bottom,
+                        cols.start + right,
+                    )
+                    for kind, top, left, bottom, right in shown
+                ]
+        return Batch(contrast, masks, np.array(boxes, np.float32).reshape(-1, 6))
+
+    def _paint(
+        self, random: np.random.Generator, pane: Floats, mask: NDArray[np.uint8]
+    ) -> list[tuple[float, ...]]:
+        """Fill a pane from one example, and return the class and box of each defect in it."""
+        if random.random() < _FOCUS_CHANCE:
+            example, defect = self._some_defect(random)
+            targets = (defect.top, defect.bottom), (defect.left, defect.right)
+        else:
+            example = self._examples[_draw(random, self._image_odds)]
+            targets = (0, example.contrast.shape[0]), (0, example.contrast.shape[1])
+        scale, aspect, gain, slope_down, slope_across, strength, noise = random.uniform(-1, 1, 7).tolist()
+        stretched = random.random() > _NATIVE_CHANCE
+        steps = (math.exp(stretched * (scale * _LOG_SCALE + sign * aspect * _LOG_ASPECT)) for sign in (1, -1))
+        down, across = (
+            _place(random, *axis)
+            for axis in zip(pane.shape, example.contrast.shape, targets, steps, strict=True)
+        )
+        light = math.exp(gain * _LOG_GAIN), slope_down * _LOG_GAIN, slope_across * _LOG_GAIN
+        texture = math.exp(strength * _LOG_CONTRAST) / CONTRAST_UNIT, max(noise, 0) * _MAX_NOISE
+        rows, cols = down.sources(), across.sources()
+        _resample(
+            pane, example.contrast, rows, cols, light, texture, self._noise, int(random.integers(1 << 16))
+        )
+        shown = (_show(defect, down, across, rows, cols, mask) for defect in example.defects)
+        return [box for box in shown if box]
+
+    def _some_defect(self, random: np.random.Generator) -> tuple[Example, Defect]:
+        """A defect in its own image or, at times, grafted into a clean one."""
+        index = _draw(random, self._defect_odds)
+        if self._clean and random.random() < _GRAFT_CHANCE and (graft := self._graft(index)):
+            example = graft.onto(self._clean[random.integers(len(self._clean))], random)
+            if example:
+                return example, example.defects[0]
+        return self._defects[index]
+
+
+def _draw(random: np.random.Generator, cumulative: NDArray[np.float64]) -> int:
+    return int(cumulative.searchsorted(random.random() * cumulative[-1]))
+
+
+def _panes(side: int, image_size: float) -> list[slice]:
+    """One side of a picture, halved only where images are too small to fill it: a cut hides a real border."""
+    return [slice(0, side // 2), slice(side // 2, side)] if side > 1.5 * image_size else [slice(0, side)]
+
+
+def _place(
+    random: np.random.Generator, size: int, image_size: int, target: tuple[int, int], step: float
+) -> _Axis:
+    """A window that holds some point of `target`, and leaves the image only a little."""
+    point, position, overhangs, mirrored = random.random(4).tolist()
+    span, slack = size * step, image_size - size * step
+    overhang = _OVERHANG_PX * (overhangs < 0.5)
+    if slack < 0:
+        origin = slack - overhang + position * (2 * overhang - slack)
+    else:
+        origin = target[0] + point * (target[1] - target[0]) - span * (0.1 + 0.8 * position)
+        origin = min(max(origin, -overhang), slack + overhang)
+    origin = math.floor(origin)
+    return _Axis(size, origin + span, -step) if mirrored < 0.5 else _Axis(size, origin, step)
+
+
+def _show(
+    defect: Defect,
+    down: _Axis,
+    across: _Axis,
+    rows: NDArray[np.float64],
+    cols: NDArray[np.float64],
+    mask: NDArray[np.uint8],
+) -> tuple[float, ...] | None:
+    """Draw a defect into a pane's mask, and return its class and box there, if it is in the pane."""
+    top, bottom, height = down.shown(defect.top, defect.bottom)
+    if bottom <= top:
+        return None
+    left, right, width = across.shown(defect.left, defect.right)
+    if right <= left:
+        return None
+    if defect.mask is None:
+        box = mask[int(top) : math.ceil(bottom), int(left) : math.ceil(right)]
+        box[box == CLEAN] = UNKNOWN
+    else:
+        top, left, bottom, right = _stamp(mask, defect.mask, rows - defect.top, cols - defect.left)
+        if bottom <= top:
+            return None
+    seen = bottom - top, right - left
+    is_visible = seen[0] * seen[1] > _VISIBLE_SHARE * height * width or (
+        seen[0] > min(0.6 * height, _VISIBLE_PX) and seen[1] > min(0.6 * width, _VISIBLE_PX)
+    )
+    return defect.kind if is_visible else -1, top, left, bottom, right
+
+
+@njit(cache=True, nogil=True)
+def _stamp(
+    mask: NDArray[np.uint8], outline: NDArray[np.bool_], rows: NDArray[np.float64], cols: NDArray[np.float64]
+) -> tuple[int, int, int, int]:
+    """Mark the pixels whose source lies in `outline`, and return their box."""
+    top, left, bottom, right = len(rows), len(cols), 0, 0
+    for r in range(len(rows)):
+        if 0 <= rows[r] < outline.shape[0]:
+            for c in range(len(cols)):
+                if 0 <= cols[c] < outline.shape[1] and outline[int(rows[r]), int(cols[c])]:
+                    mask[r, c] = DEFECT
+                    top, left, bottom, right = min(top, r), min(left, c), r + 1, max(right, c + 1)
+    return top, left, bottom, right
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _resample(
+    pane: Floats,
+    image: NDArray[np.int16],
+    rows: NDArray[np.float64],
+    cols: NDArray[np.float64],
+    light: tuple[float, float, float],
+    texture: tuple[float, float],
+    noise: Floats,
+    seed: int,
+) -> None:
+    """Interpolate `image` at `rows` and `cols`, leaving the pane alone where they lie outside it.
+
+    `light` is a gain and its slopes down and across; `texture` is the contrast's factor and the noise to add.
+    """
+    height, width = image.shape
+    inside = np.flatnonzero((cols >= 0) & (cols < width))
+    if not len(inside):
+        return
+    places = np.minimum(np.maximum(cols[inside] - 0.5, 0), width - 1)
+    first, last = int(places.min()), min(int(places.max()) + 2, width)
+    taps, shares = (places - first).astype(np.uint32), (places % 1).astype(np.float32)
+    gains = (light[0] * (1 + light[2] * (inside / len(cols) - 0.5))).astype(np.float32)
+    strength, grain = np.float32(texture[0]), np.float32(texture[1])
+    line, out = np.zeros(last - first + 1, np.float32), np.empty(len(inside), np.float32)
+    for r in range(len(rows)):
+        if not 0 <= rows[r] < height:
+            continue
+        place = min(max(rows[r] - 0.5, 0), height - 1)
+        upper, lower = image[int(place), first:last], image[min(int(place) + 1, height - 1), first:last]
+        share, gain = np.float32(place % 1), np.float32(1 + light[1] * (r / len(rows) - 0.5))
+        for c in range(last - first):
+            line[c] = np.float32(upper[c]) + share * (np.float32(lower[c]) - np.float32(upper[c]))
+        for c in range(len(out)):
+            out[c] = line[taps[c]] + shares[c] * (line[taps[c] + np.uint32(1)] - line[taps[c]])
+        speckle, target = noise[(seed + r * 7919) % (len(noise) - len(out)) :], pane[r, inside[0] :]
+        for c in range(len(out)):
+            target[c] = (
+                (out[c] * strength + np.float32(1)) * gains[c] * gain - np.float32(1) + grain * speckle[c]
+            )
