@@ -56,7 +56,7 @@ def create_app(store: Store, line: "Line | None" = None, access: Access | None =
         telemetry={"auto_configure": False},
     )
     for routes in (
-        coil_routes(store),
+        coil_routes(store, models),
         line_routes(store, watch),
         review_routes(store, models),
         _pages(app, line),

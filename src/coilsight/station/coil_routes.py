@@ -3,6 +3,7 @@
 import json
 import struct
 import tempfile
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -15,6 +16,7 @@ from pydantic import Field
 from coilsight.io.tables import write_table
 from coilsight.reports.page import class_colours
 from coilsight.schema import NO_DEFECT
+from coilsight.station.models import Models
 from coilsight.station.replies import (
     DefectNumber,
     Limit,
@@ -38,7 +40,7 @@ class Override(Signed):
     reason: str = Field(min_length=1, max_length=2000)
 
 
-def coil_routes(store: Store) -> APIRouter:
+def coil_routes(store: Store, models: Models) -> APIRouter:
     routes = APIRouter(prefix="/api", tags=["Coils"])
 
     @routes.get("/coils")
@@ -99,8 +101,10 @@ def coil_routes(store: Store) -> APIRouter:
 
         A little-endian uint32 gives the length of a JSON header, whose `columns` then follow as `count` float32 each.
         """
+        # With all of the model's classes in the palette, each keeps its colour from coil to coil.
+        known = decision.classes if (decision := models.decision()) else ()
         return Response(
-            _packed_map(store.defects.table(key, full=False)), media_type="application/octet-stream"
+            _packed_map(store.defects.table(key, full=False), known), media_type="application/octet-stream"
         )
 
     @routes.get("/coils/{key}/report")
@@ -121,7 +125,7 @@ def coil_routes(store: Store) -> APIRouter:
     return routes
 
 
-def _packed_map(defects: pl.DataFrame) -> bytes:
+def _packed_map(defects: pl.DataFrame, known: Sequence[str]) -> bytes:
     """Without a pixel size the map is in pixels. A `defect` number is split in two, as float32 holds only 24 bits."""
     real = defects.filter(pl.col("class").ne_missing(NO_DEFECT)).with_columns(pl.col("class").fill_null(""))
     classes = real["class"].value_counts().sort("count", "class", descending=[True, False])["class"].to_list()
@@ -154,7 +158,7 @@ def _packed_map(defects: pl.DataFrame) -> bytes:
         "classes": classes,
         "in_pixels": bool(in_pixels),
     }
-    header = json.dumps(about | {"colours": class_colours(classes)}).encode()
+    header = json.dumps(about | {"colours": class_colours([*known, *classes])}).encode()
     header += b" " * (-len(header) % 4)
     return b"".join(
         [struct.pack("<I", len(header)), header, *(column.to_numpy().tobytes() for column in columns)]

@@ -1,8 +1,8 @@
 """The line and the store as Prometheus metrics."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -26,7 +26,7 @@ _CAMERA = {
 }
 
 
-def _family(name: str, meaning: str, values: dict[tuple[str, ...], float | None], *labels: str) -> Metric:
+def _family(name: str, meaning: str, values: Mapping[Any, float | None], *labels: str) -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"coilsight_{name}", meaning, labels=labels)
     for key, value in values.items():

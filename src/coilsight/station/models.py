@@ -1,31 +1,23 @@
 """Retraining beside a running line, and changing its model."""
 
-import multiprocessing
-import os
+import json
+import subprocess
+import sys
 import threading
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from typing import TYPE_CHECKING, Any
+from dataclasses import astuple
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from coilsight.errors import CoilsightError, InputError
-from coilsight.imaging.edge_detector import EdgeDetector
 from coilsight.recognition.decision import Decision
 from coilsight.store.database import Row
 from coilsight.store.store import Store
-from coilsight.workflows.retrain import retrain, stored_model
+from coilsight.workflows.retrain import stored_model
 
 if TYPE_CHECKING:
     from coilsight.line.line import Line
 
-
-def _retrain_apart(answer: Connection, arguments: dict[str, Any]) -> None:
-    """Runs in a process of its own at the lowest priority, so that it takes neither the line's cores nor its GIL."""
-    if hasattr(os, "nice"):
-        os.nice(19)
-    try:
-        answer.send({"state": "done", "model": retrain(**arguments, threads=1).model_id})
-    except CoilsightError as error:
-        answer.send({"state": "failed", "error": str(error)})
+NICENESS = 19
 
 
 class Models:
@@ -33,8 +25,9 @@ class Models:
 
     def __init__(self, store: Store, line: "Line | None") -> None:
         self._store, self._line = store, line
+        self._stored_decision = lru_cache(1)(lambda model_id: stored_model(store, model_id).decision)
         self._lock = threading.Lock()
-        self._trainer: BaseProcess | None = None
+        self._trainer: subprocess.Popen[str] | None = None
         self._training: Row = {"state": "idle"}
 
     @property
@@ -45,10 +38,9 @@ class Models:
 
     def decision(self) -> Decision | None:
         """The rule of the active model."""
-        model = (
-            self._line.model if self._line else (active := self.active) and stored_model(self._store, active)
-        )
-        return model.decision if model else None
+        if self._line:
+            return self._line.model.decision if self._line.model else None
+        return self._stored_decision(active) if (active := self.active) else None
 
     def resume(self) -> None:
         """Before the line starts, put back the model that a person last chose, unless its file names a new one."""
@@ -92,40 +84,33 @@ class Models:
 
     def start_training(self, false_alarms: float | None) -> None:
         """Retrain on the labels in the background."""
-        arguments: Row = {
+        order: Row = {
             "database": self._store.database.url,
             "old_id": self.active,
             "false_alarms": false_alarms,
         }
-        if self._line and self._line.model is None:
+        if self._line:
             settings = self._line.settings
-            size = next((camera.pixel_mm for camera in settings.cameras if camera.side != "both"), None)
-            arguments |= {"detector": EdgeDetector(settings.threshold), "pixel_size": size}
+            sizes = (astuple(camera.pixel_mm) for camera in settings.cameras if camera.side != "both")
+            order |= {"threshold": settings.threshold, "pixel_size": next(sizes, None)}
         with self._lock:
             if self._training["state"] == "running":
                 raise InputError("a model is being trained; wait for it")
-            context = multiprocessing.get_context("spawn")
-            answers, answer = context.Pipe(duplex=False)
-            self._trainer = context.Process(target=_retrain_apart, args=(answer, arguments), daemon=True)
-            self._trainer.start()
-            answer.close()
+            command = [sys.executable, "-P", "-m", "coilsight.station.trainer"]
+            self._trainer = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            )
             self._training = {"state": "running"}
-            threading.Thread(target=self._await_answer, args=(self._trainer, answers), daemon=True).start()
+            threading.Thread(target=self._train, args=(self._trainer, order), daemon=True).start()
 
     def close(self) -> None:
         if self._trainer:
             self._trainer.terminate()
 
-    def _await_answer(self, trainer: BaseProcess, answers: Connection) -> None:
-        with answers:
-            try:
-                self._training = answers.recv()
-            except EOFError:
-                self._training = {
-                    "state": "failed",
-                    "error": "training stopped unexpectedly; see the station's log",
-                }
-        trainer.join()
+    def _train(self, trainer: "subprocess.Popen[str]", order: Row) -> None:
+        answer = trainer.communicate(json.dumps(order | {"niceness": NICENESS}))[0]
+        failure = {"state": "failed", "error": "training stopped unexpectedly; see the station's log"}
+        self._training = failure if trainer.returncode else json.loads(answer.splitlines()[-1])
 
     def _earlier(self, switches: list[Row]) -> list[str | None]:
         return [switch["model"] for switch in switches if switch["model"] != self.active]

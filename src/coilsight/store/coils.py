@@ -244,7 +244,12 @@ class Coils:
             return {row.fingerprint: row.key for row in connection.execute(query)}
 
     def _open(self, connection: sa.Connection, coil_key: str, values: Row, started_at: When) -> None:
-        row = {"key": coil_key, "state": "running", "started_at": started_at or time.time(), "defects": 0}
+        row: Row = {
+            "key": coil_key,
+            "state": "running",
+            "started_at": started_at or time.time(),
+            "defects": 0,
+        }
         row |= {"classes": {}, "rolls": []} | values
         connection.execute(self._database.insert(coils).on_conflict_do_nothing(), row)
 

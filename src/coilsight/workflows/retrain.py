@@ -3,6 +3,8 @@
 import tempfile
 import warnings
 import zlib
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -31,8 +33,8 @@ TOP_UP_ROWS = 200
 """A class with fewer labels than this is topped up with candidates of which the old model is sure."""
 
 _SURE = 0.8
-_TOP_UP_COILS = 20
-_TOP_UP_POOL = 4000
+_TOP_UP_COILS = 500
+_TOP_UP_PER_COIL = 60
 _LEAST_COILS_TO_GROUP = 3
 
 
@@ -53,6 +55,7 @@ class Retraining:
             f"Model {self.model_id}: trained on {about['labels']:,} labels and {about['model_labelled']:,} "
             f"model-labelled candidates, and tested on {len(about['held_out']):,} other coils",
             *assessment_lines(self.assessment),
+            *(f"The new model does not know {name}: there were no examples." for name in about["forgotten"]),
         ]
 
 
@@ -112,8 +115,6 @@ def retrain(
             *findings(assessment),
             *(str(each.message) for each in caught if each.category is UserWarning),
         ]
-        if old and (lost := sorted(set(old.classes) - set(new.classes))):
-            notes.append(f"The new model does not know {', '.join(lost)}: the store has no examples.")
         about = {
             "old": old_id,
             "labels": training.height,
@@ -121,6 +122,7 @@ def retrain(
             "trained_on": sorted({*rows["coil"], *seen}),
             "held_out": held_out,
             "assessment": assessment.summary(),
+            "forgotten": sorted(set(old.classes) - set(new.classes)) if old else [],
             "notes": notes,
         }
         with tempfile.TemporaryDirectory() as folder:
@@ -174,15 +176,7 @@ def _model_labelled(
 
     A class on which people mostly contradict the old model is not topped up.
     """
-    parts = [training.clear()]
-    for coil in [coil for coil in store.coils.search(limit=200) if coil["coil"] not in held_out][
-        :_TOP_UP_COILS
-    ]:
-        key = coil["key"]
-        numbers = store.defects.table(key, full=False, discarded=True)["defect"].head(_TOP_UP_POOL)
-        table = _measured(store.defects.table(key, discarded=True, numbers=numbers.to_list()))
-        parts.append(table.join(store.defects.labels(key), "defect", "anti", maintain_order="left"))
-    pool = pl.concat(parts, how="diagonal_relaxed")
+    pool = pl.concat([training.clear(), *_unlabelled(store, held_out)], how="diagonal_relaxed")
     pool, checked = old.decide(pool.sample(fraction=1, shuffle=True, seed=0)), old.decide(training)
     chosen = []
     for name in old.classes:
@@ -192,6 +186,24 @@ def _model_labelled(
         trusted = (answers != name).sum() <= max(len(answers) / 2, 2)
         chosen.append(pool.filter(sure).head(wanted * trusted).with_columns(label=pl.lit(name)))
     return pl.concat(chosen)
+
+
+def _unlabelled(store: Store, held_out: list[str]) -> Iterator[pl.DataFrame]:
+    """Some candidates of each class from the latest coils, going back further for the classes that are rare."""
+    taken: Counter[str] = Counter()
+    for coil in store.coils.search(limit=_TOP_UP_COILS):
+        if coil["coil"] not in held_out:
+            key, enough = coil["key"], [name for name, count in taken.items() if count >= 2 * TOP_UP_ROWS]
+            table = store.defects.table(key, full=False, discarded=True).join(
+                store.defects.labels(key), "defect", "anti"
+            )
+            wanted = table.filter(~pl.col("class").is_in(enough), pl.col("confidence") >= _SURE).sort(
+                "defect"
+            )
+            chosen = wanted.group_by("class").head(_TOP_UP_PER_COIL)["defect"].to_list()
+            if chosen:
+                yield (found := _measured(store.defects.table(key, discarded=True, numbers=chosen)))
+                taken.update(found["class"])
 
 
 def _costs_of(old: InspectionModel, labels: pl.Series) -> CostMatrix | None:

@@ -19,14 +19,14 @@ function trend(values, top = 1.2 * Math.max(...values, 1e-9)) {
 function cameraRow(camera, history) {
   const missed = (each) => each.lost_frames + each.skipped_frames;
   const cell = (text, note, read, { top, tone = "" } = {}) =>
-    el("td", {}, el(`b.${tone}`, {}, text), el("span.soft", {}, ` ${note}`), trend(history.map(({ cameras }) => read(cameras[camera.name]) ?? 0), top));
+    el("td", {}, el(`b.${tone}`, {}, text), el("span.soft", {}, ` ${note}`), trend(history.map(({ cameras }) => read(cameras[camera.name])).filter((value) => value != null), top));
   const trouble = camera.trouble || (camera.blind && "blind");
   return el("tr", {},
     el("td", {}, el("b", {}, camera.name), el(trouble ? "span.fail" : "span.soft", {}, trouble || "seeing")),
     cell(fixed(camera.mpx_per_s, 1), "Mpx/s", (each) => each.mpx_per_s),
     cell(percent(camera.headroom), `buffer ${percent(camera.buffer_share)}`, (each) => each.headroom, { top: 1, tone: camera.headroom < LITTLE_HEADROOM ? "hold" : "" }),
     cell(fixed(camera.light_level), `threshold ${number(camera.threshold)}`, (each) => each.light_level),
-    cell(fixed(missed(camera)), `beside ${fixed(camera.frames)} inspected`, missed, { tone: missed(camera) ? "hold" : "" }));
+    cell(fixed(missed(camera)), `and ${fixed(camera.frames)} inspected`, missed, { tone: missed(camera) ? "hold" : "" }));
 }
 
 async function showLine() {

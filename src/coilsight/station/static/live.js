@@ -52,7 +52,7 @@ function showSuspect(line) {
   say("action", words(alarm.action));
   say("message", alarm.picture ? "" : alarm.message);
   say("what", title(alarm));
-  say("where", [place(alarm), alarm.confidence != null && `${percent(alarm.confidence)} likely`].filter(Boolean).join(" · "));
+  say("where", [alarm.coil !== line.coil?.coil && alarm.coil, place(alarm), alarm.confidence != null && `${percent(alarm.confidence)} likely`].filter(Boolean).join(" · "));
   const passed = alarm.to_mill_m < 0;
   $("seconds").closest("div").hidden = alarm.to_mill_m == null;
   say("seconds", passed ? "Passed" : alarm.to_mill_s == null ? "Stands" : timeLeft(alarm));

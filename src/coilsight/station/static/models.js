@@ -1,10 +1,13 @@
 // The review page's right half: retraining, the comparison on held-out coils, and changing the line's model.
 
-import { $, ask, count, el, every, fill, get, number, percent, post, when } from "./common.js";
+import { $, ask, count, el, every, fill, get, number, percent, post, when, words } from "./common.js";
 
 const hasLine = "line" in document.body.dataset;
 let compared = null;
 let drawn = "";
+
+const forgotten = (about) =>
+  about.forgotten?.length ? `The new model had no examples of ${about.forgotten.map(words).join(", ")}, and will never report them.` : "";
 
 function cell(value, interval, format) {
   return el("td.n", {}, el("b", {}, format(value)), el("small", {}, interval?.map(format).join(" to ")));
@@ -16,18 +19,19 @@ function comparison({ name, about }, models) {
   const headers = ["Cost", "False alarms", "Alarms that are false"].map((text) => el("th.n", {}, text));
   const score = (each) => el("tr", {}, el("td", {}, names[each.name]), cell(each.cost, each.cost_interval, number),
     [each.false_alarms, each.false_share].map(({ rate, interval }) => cell(rate, interval, percent)));
-  const constant = el("tr.soft", {}, el("td", {}, `Always “${constant_class}”`),
+  const constant = el("tr.soft", {}, el("td", {}, `Always “${words(constant_class)}”`),
     [number(constant_cost), percent(constant_false_alarms), ""].map((text) => el("td.n", {}, text)));
   return [
     el("table", {}, el("tr", {}, el("th", {}, `On ${count(rows, "label")} of ${count(about.held_out.length, "held-out coil")}`), headers), scores.map(score), constant),
-    about.notes.map((note) => el("p", {}, note)),
+    el("p.hold", {}, forgotten(about)),
+    about.notes.map((note) => el("p", {}, note[0].toUpperCase() + note.slice(1))),
     el("p.soft", {}, `Trained on ${count(about.labels, "label")} and ${count(about.model_labelled, "model-labelled candidate")}. `,
       "Intervals are 95%. Reviewed candidates are the hard ones, so both models do better on the line than here."),
   ];
 }
 
 async function change(path, question, body = {}) {
-  const note = "The line keeps running.";
+  const note = `The line keeps running. ${question.note ?? ""}`;
   const answer = await ask({ ...question, note, fields: { reason: "Reason" }, optional: true, signed: true });
   if (answer) show(await post(path, { ...body, ...answer }));
 }
@@ -35,7 +39,7 @@ async function change(path, question, body = {}) {
 function modelRow(model, state) {
   const last = state.switches.find((each) => each.model === model.id);
   const history = last && ` · chosen ${when(last.time)}${last.person ? ` by ${last.person}` : ""}${last.reason ? `: ${last.reason}` : ""}`;
-  const use = () => change("/models/switch", { title: `Switch to ${model.name}`, confirm: "Switch" }, { model: model.id });
+  const use = () => change("/models/switch", { title: `Switch to ${model.name}`, note: forgotten(model.about), confirm: "Switch" }, { model: model.id });
   return el("div.item", {},
     el("span.grow", {}, el("b", {}, model.name), el("small", {}, el("a", { href: `/api/documents/${model.id}`, title: "Download" }, model.id), history)),
     model.about.assessment && el("button", { onclick: () => show(state, (compared = model.id)) }, "Compare"),

@@ -46,7 +46,7 @@ function show() {
     const chance = item.probabilities[name];
     return el(name === item.class ? "button.decided" : "button", { onclick: inTurn(() => label(name)), style: { "--chance": `${100 * (chance ?? 0)}%` } },
       KEYS[place] && el("kbd", {}, KEYS[place].toUpperCase()),
-      el("span.grow", {}, name === "none" ? "harmless" : words(name), el("small", {}, labels[name] && ` ${fixed(labels[name])}`)),
+      el("span.grow", {}, name === "none" ? "harmless" : words(name), el("small", {}, labels[name] > 0 && ` · ${fixed(labels[name])} so far`)),
       chance >= 0.005 && el("small", {}, percent(chance)));
   }));
 }
