@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -23,8 +24,6 @@ LINGER = timedelta(seconds=60)
 """How long an alarm that nobody acknowledged is still shown after it has cleared."""
 
 _TOUCHING_M = 0.02
-_LAG_M = 10.0
-"""A long defect is reported in pieces, so it may still grow when the cameras are this far past it."""
 _ROLL_TURNS = 3.5
 """A roll's event lives through two missed marks."""
 
@@ -37,6 +36,8 @@ class Sighting(NamedTuple):
     suspect: Suspect
     action: Action
     final: bool
+    arrived: float
+    """When the frame with its last row came, by `time.monotonic`."""
 
 
 @dataclass(eq=False)
@@ -75,7 +76,7 @@ class AlarmBoard:
 
     def report(self, sighting: Sighting, crop: Callable[[], Crop]) -> bool:
         """Raise an alarm, or add to the one for the same event. True if the operator has something new to do."""
-        coil, camera, suspect, action, final = sighting
+        coil, camera, suspect, action, final, _ = sighting
         from_m, to_m = (suspect.down_m + sign * suspect.length_mm / 2000 for sign in (-1, 1))
         lane = suspect.cross_mm - suspect.width_mm / 2, suspect.cross_mm + suspect.width_mm / 2
         with self._lock:
@@ -98,6 +99,7 @@ class AlarmBoard:
                     event.alarm.acknowledged_at or event.alarm.cleared_at
                 ):  # Nobody has agreed to this action yet.
                     self._clear(event)
+                    self._open.pop(event.alarm.id, None)
                     event.alarm = self._raise("defect", action, "", coil).alarm
                     self._open[event.alarm.id] = event
             self._change(event, is_news, **changes)
@@ -155,13 +157,12 @@ class AlarmBoard:
                 self._change(event, True, acknowledged_by=by, acknowledged_at=datetime.now(UTC))
         return event is not None
 
-    def sweep(self, inspected_m: float) -> None:
-        """Clear what has passed the mill, and forget what is over. The cameras have got to `inspected_m`."""
+    def sweep(self, reported_m: float) -> None:
+        """Clear what has passed the mill, and forget what is over. No defect before `reported_m` is to come."""
         now, mill_m = datetime.now(UTC), self._settings.mill_m
         at_mill_m = self._track.position_m - (mill_m or math.nan)
-        oldest_m = inspected_m - _LAG_M
         with self._lock:
-            self._joinable = [each for each in self._joinable if each.tail_m + each.reach_m >= oldest_m]
+            self._joinable = [each for each in self._joinable if each.tail_m + each.reach_m >= reported_m]
             spare = len(self._open) - MAX_OPEN
             for event in list(self._open.values()):
                 alarm = event.alarm
@@ -225,12 +226,13 @@ class AlarmBoard:
 
 
 def _described(sighting: Sighting) -> dict[str, Any]:
-    coil, camera, suspect, action, _ = sighting
+    coil, camera, suspect, action, _, arrived = sighting
     where = "through the strip" if camera.side == "both" else f"on the {camera.side}"
     size = f"{suspect.length_mm:.0f} x {suspect.width_mm:.0f} mm"
     return {
         "action": action,
         "message": f"{suspect.class_name or 'Defect'} of {size} {where} at {suspect.down_m:.1f} m",
+        "frame_at": datetime.now(UTC) - timedelta(seconds=max(time.monotonic() - arrived, 0)),
         "coil": coil.name,
         "side": camera.side,
         "camera": camera.name,

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -15,7 +16,7 @@ import polars as pl
 from coilsight.imaging.findings import Gap
 from coilsight.line.across import Across
 from coilsight.line.alarms import AlarmBoard
-from coilsight.line.coil import Found, RunningCoil, unsized_gap
+from coilsight.line.coil import Found, RunningCoil, rowless_gap
 from coilsight.line.judging import ChosenSpec, coverage, for_grading, roll_marks, verdict_for
 from coilsight.line.recorder import Recorder
 from coilsight.line.records import FinishedCoil
@@ -77,12 +78,8 @@ class Clerk:
         self.coils_finished = 0
         self._settings, self._spec, self._store, self._recorder = settings, spec, store, recorder
         self._track, self._board, self._sides, self._finished = track, board, sides, finished
-        self._aspects = {
-            each.name: each.pixel_mm.across_mm / each.pixel_mm.along_mm for each in settings.cameras
-        }
-        lit = [side for side in sides if side != "both"]
-        self._inspected_sides = lit[0] if len(lit) == 1 else "both"
-        self._records: dict[str, _Record] = {}
+        self._aspects = settings.pixel_aspects
+        self._records: dict[str, _Record] = defaultdict(_Record)
         self._check_at = 0.0
 
     def recover(self) -> None:
@@ -92,7 +89,7 @@ class Clerk:
             key, length_m = row["key"], row["length_m"] or 0.0
             defects = self._store.defects.table(key)
             length_m = max(length_m, defects.select(pl.max("down_m")).item() or 0.0)
-            gap = unsized_gap("both", row["length_m"] or 0.0, None, "inspection was interrupted")
+            gap = rowless_gap("both", row["length_m"] or 0.0, None, "inspection was interrupted")
             coils.record(key, gaps=pl.DataFrame([gap], GAPS, orient="row"))
             facts = {"coil": row["coil"], "length_m": length_m or None, "width_mm": row["width_mm"]}
             gaps = [Gap(*each) for each in coils.gaps(key).iter_rows()]
@@ -103,7 +100,7 @@ class Clerk:
         check = time.monotonic() >= self._check_at
         for coil in self._track.running():
             passed = coil.has_passed
-            record = self._records.get(coil.key) or self._open(coil)
+            record = self._records[coil.key]
             self._collect(coil, record, last=passed)
             if passed:
                 self._finish(coil, record)
@@ -117,15 +114,6 @@ class Clerk:
             if too_long and coil.length_m is None:
                 self._track.split("no end of coil was signalled")
 
-    def _open(self, coil: RunningCoil) -> _Record:
-        about: dict[str, Any] = {
-            "line": self._settings.name,
-            "started_at": coil.started_at,
-            "sides": self._inspected_sides,
-        }
-        self._recorder.submit(partial(self._store.coils.begin, coil.key, coil.name, **about))
-        return self._records.setdefault(coil.key, _Record())
-
     def _collect(self, coil: RunningCoil, record: _Record, *, last: bool) -> None:
         inspected_m = coil.inspected_m  # Read first, so that it never claims more than is collected.
         found = coil.collect()
@@ -135,7 +123,7 @@ class Clerk:
             record.unstored_from_m = record.stored_m
         if record.unstored_from_m is not None and (last or fullness < 1):
             span = record.unstored_from_m, coil.length_m if last else coil.reached_m
-            found.gaps.append(unsized_gap("both", *span, "the store could not take its defects"))
+            found.gaps.append(rowless_gap("both", *span, "the store could not take its defects"))
             record.unstored_from_m = None
         record.gaps += found.gaps
         defects = defects if fullness < 1 else None
@@ -182,7 +170,7 @@ class Clerk:
         if self._spec is None:
             return
         length_m = max(coil.reached_m, record.defects.select(pl.max("down_m")).item())
-        facts = self._facts(coil, length_m) | {"sides": self._inspected_sides, "coverage": 1.0}
+        facts = self._facts(coil, length_m) | {"sides": self._settings.sides, "coverage": 1.0}
         for finding in verdict_for(record.defects, facts, [], self._spec, running=True).findings:
             if finding["status"] == "broken":
                 message = f"Coil {coil.name} breaks {self._spec.name}. {finding['reason']}"
@@ -231,7 +219,7 @@ class Clerk:
         *,
         interrupted: bool,
     ) -> None:
-        facts |= {"sides": self._inspected_sides, "coverage": coverage(record.gaps, facts["length_m"] or 0.0)}
+        facts |= {"sides": self._settings.sides, "coverage": coverage(record.gaps, facts["length_m"] or 0.0)}
         model, spec, now = coil.model if coil else None, self._spec, datetime.now(UTC)
         # Rows that another model classified have no probability for a class which that model lacked.
         chances = pl.selectors.starts_with(PROBABILITY_PREFIX)

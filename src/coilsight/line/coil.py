@@ -81,7 +81,7 @@ class RunningCoil:
     def add_unsized_gap(self, side: str, from_m: float | None, to_m: float | None, reason: str) -> None:
         """Note that strip of unknown length passed unseen, which leaves the coverage unknown."""
         with self._lock:
-            self._waiting.gaps.append(unsized_gap(side, from_m, to_m, reason))
+            self._waiting.gaps.append(rowless_gap(side, from_m, to_m, reason))
 
     def leave(self, camera: str) -> None:
         """The camera has no more to add."""
@@ -94,6 +94,6 @@ class RunningCoil:
         return waiting
 
 
-def unsized_gap(side: str, from_m: float | None, to_m: float | None, reason: str) -> Gap:
-    """A gap of which one end, and so the rows, are unknown."""
+def rowless_gap(side: str, from_m: float | None, to_m: float | None, reason: str) -> Gap:
+    """A gap that is known by its metres alone, and perhaps by only one end."""
     return Gap("", side, None, None, from_m, to_m, reason)  # type: ignore[arg-type]

@@ -14,7 +14,7 @@ import polars as pl
 
 from coilsight.errors import InputError
 from coilsight.imaging.edge_detector import EdgeDetector
-from coilsight.imaging.finder import Detector
+from coilsight.imaging.finder import MAX_EXACT_ROWS, Detector
 from coilsight.imaging.findings import Findings, Gap
 from coilsight.imaging.frames import Frame
 from coilsight.imaging.stream import Stream
@@ -43,6 +43,7 @@ _IDLE_S = 0.1
 _STANDING_S = 1.0
 """After this long without a frame, a defect that the last frame may have cut short is judged as it is."""
 _SURELY_LONG_ROWS = 512
+_NEIGHBOUR_LAG_M = 2.0
 
 _log = logging.getLogger(__name__)
 
@@ -72,6 +73,8 @@ class Inspector:
         self.meter = Meter()
         self.at_m = -math.inf
         """The line position that has been taken from the queue."""
+        self.reported_m = -math.inf
+        """Everything before this line position has been classified, long defects included."""
         self.stretch = stretch
         self.stream: Stream | None = None
         self.failure = ""
@@ -83,6 +86,8 @@ class Inspector:
         self._arrivals: deque[tuple[int, float]] = deque(maxlen=4096)
         self._looked_rows, self._rested_at, self._cut_short = 0, 0.0, False
         self._ended_gaps: deque[Gap] = deque(maxlen=64)
+        self._unlit_m = {False: 0.0, True: 0.0}
+        """Strip that this coil has shown dark, by whether the neighbours saw it end short of this camera."""
         self._given_up_m = -math.inf
         self._discarded = 0
         self._random = np.random.default_rng(0)
@@ -156,6 +161,7 @@ class Inspector:
                 if len(pixels):
                     self._next_stretch()
         self._hand_in()
+        self.reported_m = self.at_m - 2 * MAX_EXACT_ROWS * self._row_m
 
     def _advance(self, to_m: float, reason: str) -> None:
         """Move on to a line position, over any coil ends. With a `reason`, the strip up to there is a gap."""
@@ -181,6 +187,7 @@ class Inspector:
                 self.stretch.coil.leave(self._camera.name)
             self.stretch, self.stream, self.failure = self.stretch.next or self.stretch, None, ""
             self._arrivals.clear()
+            self._unlit_m = {False: 0.0, True: 0.0}
             self._discarded, self._looked_rows, self._cut_short = 0, 0, False
 
     def _detector(self, model: ChosenModel | None) -> Detector:
@@ -216,6 +223,8 @@ class Inspector:
             self._arrivals.append((stream.rows, arrived))
             if len(self._across.cameras) > 1:
                 self._across.note(self._camera, pixels.shape[1], stream.edges_px)
+                if stream.edges_px is None:
+                    self._unlit_m[self._across.is_beside_strip(self._camera)] += len(pixels) * self._row_m
 
     def _hand_in(self) -> None:
         """Classify what the stream has found, raise its alarms, and pass it to the coil."""
@@ -232,7 +241,10 @@ class Inspector:
             found.tables, found.crops = [table], [findings.crop(place) for place in places[kept].tolist()]
         found.gaps = [gap for gap in findings.gap_list if not self._is_beside_strip(gap)]
         self._ended_gaps += found.gaps
-        coil.model, coil.widths_mm[self._camera.name] = self._model, stream.width_mm or 0.0
+        coil.model, coil.widths_mm[self._camera.name] = (
+            self._model,
+            (stream.coverage and stream.width_mm) or 0.0,
+        )
         waiting_m = 2 * stream.detector.block_rows * self._row_m
         coil.add(self._camera.name, max(self.at_m - coil.start_m - waiting_m, 0.0), found)
 
@@ -284,9 +296,9 @@ class Inspector:
             if stop == cut_at and suspect.height_px < _SURELY_LONG_ROWS:
                 self._cut_short = True
                 continue
-            sighting = Sighting(coil, self._camera, suspect, action, final)
+            sighting = Sighting(coil, self._camera, suspect, action, final, self._arrival(stop - 1))
             if self._shared.board.report(sighting, partial(findings.crop, int(places[index]))):
-                self._shared.latencies_s.append(time.monotonic() - self._arrival(stop - 1))
+                self._shared.latencies_s.append(time.monotonic() - sighting.arrived)
         return table, places
 
     def _own(self, table: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
@@ -311,7 +323,8 @@ class Inspector:
         return table[rows].hstack([pl.Series(DISCARDED, ~kept[rows])]), rows
 
     def _is_beside_strip(self, gap: Gap) -> bool:
-        return gap.reason == "dark" and self._across.is_beside_strip(self._camera)
+        """Darkness is no gap where the neighbours have shown, all along this coil, that it is too narrow to be here."""
+        return gap.reason == "dark" and self._unlit_m[True] > 0 and self._unlit_m[False] <= _NEIGHBOUR_LAG_M
 
     def _note_unsized(self, reason: str) -> None:
         if coil := self.stretch.coil:

@@ -70,7 +70,7 @@ class Line:
         self._coil_listeners: Listeners[FinishedCoil] = Listeners()
         self._recorder = Recorder(store, settings)
         speed: Input[float] = Input(settings.stale_s)
-        self._track = Track(settings.cameras, speed)
+        self._track = Track(settings.cameras, speed, self._recorder.begin)
         self._board = AlarmBoard(settings.alarms, self._track, self._alarm_changed)
         self.signals = Signals(settings, speed, self._track, self._board)
         self._shared = Shared(settings, self._board, deque(maxlen=_LATENCIES))
@@ -293,7 +293,7 @@ class Line:
         else:
             self._board.release("store")
         seeing = [camera for camera in self._cameras if not camera.trouble] or self._cameras
-        self._board.sweep(min(camera.inspector.at_m for camera in seeing))
+        self._board.sweep(min(camera.inspector.reported_m for camera in seeing))
 
     def _keep_records(self) -> None:
         ended = self._sources_ended

@@ -5,7 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+from coilsight.line.coil import RunningCoil
 from coilsight.line.records import Alarm
 from coilsight.line.settings import LineSettings
 from coilsight.store.database import StoreError
@@ -29,10 +31,8 @@ class Recorder:
         self.error = ""
         """Why the latest write failed; empty if it did not."""
         self.waiting_bytes = 0
-        self._store, self._line = store, settings.name
-        self._aspects = {
-            each.name: each.pixel_mm.across_mm / each.pixel_mm.along_mm for each in settings.cameras
-        }
+        self._store, self._line, self._sides = store, settings.name, settings.sides
+        self._aspects = settings.pixel_aspects
         self._jobs: deque[tuple[Callable[[], object], int]] = deque()
         self._alarms: dict[str, Alarm] = {}
         self._pictured: dict[str, int] = {}
@@ -55,6 +55,13 @@ class Recorder:
         with self._changed:
             self._jobs.append((job, size))
             self.waiting_bytes += size
+
+    def begin(self, coil: RunningCoil) -> None:
+        """Queue a coil's first write, ahead of anything that could refer to it."""
+        begin = partial(
+            self._store.coils.begin, line=self._line, started_at=coil.started_at, sides=self._sides
+        )
+        self.submit(partial(begin, coil.key, coil.name))
 
     def save(self, alarm: Alarm) -> None:
         """Queue an alarm's latest state. In a long outage pictures go first, and then the oldest alarms."""

@@ -42,6 +42,8 @@ class Alarm:
     to_m: float | None = None
     cross_mm: float | None = None
     defects: int = 0
+    frame_at: datetime | None = None
+    """When the frame with the last row of the defect that set the action arrived."""
     to_mill_m: float | None = None
     """From the event's first defect; below 0 once that has passed the mill."""
     to_mill_s: float | None = None
@@ -57,7 +59,8 @@ class Alarm:
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> "Alarm":
         """The alarm that the store has as `row`."""
-        return cls(**{each.name: row[each.name] for each in fields(cls) if each.name in row})
+        values = {each.name: row[each.name] for each in fields(cls) if each.name in row}
+        return cls(**values | {"frame_at": row.get("frame_at") and datetime.fromisoformat(row["frame_at"])})
 
     def summary(self) -> dict[str, Any]:
         """The alarm as plain data, without its picture."""

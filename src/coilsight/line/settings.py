@@ -120,6 +120,17 @@ class LineSettings(Section):
     alarms: AlarmSettings = AlarmSettings()
     marking: MarkingSettings | None = None
 
+    @property
+    def sides(self) -> str:
+        """What the coil table says was inspected. A back-lit camera adds no side to a front-lit one."""
+        lit = {camera.side for camera in self.cameras} - {"both"}
+        return lit.pop() if len(lit) == 1 else "both"
+
+    @property
+    def pixel_aspects(self) -> dict[str, float]:
+        """For each camera, a pixel's size across the strip over its size along it."""
+        return {each.name: each.pixel_mm.across_mm / each.pixel_mm.along_mm for each in self.cameras}
+
     @field_validator("database")
     @classmethod
     def _file_beside(cls, database: str) -> str:

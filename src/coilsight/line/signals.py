@@ -64,7 +64,12 @@ class Signals:
             if name == before:
                 return
             coil = self._track.last.coil
-            if before is None or (coil and "plant" not in coil.names and self.weld.last is not None):
+            just_welded = (
+                coil
+                and self.weld.last is not None
+                and self._track.position_m - coil.start_m <= self._settings.weld_within_m
+            )
+            if before is None or (coil and just_welded and "plant" not in coil.names):
                 self._name(name, "plant")
             elif coil and was_stale:
                 self._begin_late(name, "the coil changed while the plant's signals were stale")

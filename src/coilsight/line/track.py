@@ -8,7 +8,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from coilsight.line.coil import NamedBy, RunningCoil
@@ -39,7 +39,10 @@ class Track:
     No boundary is ever put where a camera has already been.
     """
 
-    def __init__(self, cameras: Sequence[CameraSettings], speed: Input[float]) -> None:
+    def __init__(
+        self, cameras: Sequence[CameraSettings], speed: Input[float], opened: Callable[[RunningCoil], None]
+    ) -> None:
+        self._opened = opened
         self.last = Stretch(-math.inf, None)
         self._cameras, self._speed = [camera.name for camera in cameras], speed
         self._nearest_m = min(camera.offset_m for camera in cameras)
@@ -115,7 +118,8 @@ class Track:
         with self._lock:
             names = {by: name} if name else {}
             if at_m is None and self._origin_m is None:
-                self._first_names, self._first_is_whole, self._first_is_awaited = names, True, False
+                self._first_names |= names
+                self._first_is_whole, self._first_is_awaited = True, False
             else:
                 self._open(self.position_m if at_m is None else at_m, names)
 
@@ -163,7 +167,8 @@ class Track:
         if (coil := self.last.coil) and at_m - self.last.start_m < _SAME_WELD_M:
             coil.names |= names
         else:
-            self._running.append(coil := RunningCoil(at_m, self._cameras, names))
+            self._opened(coil := RunningCoil(at_m, self._cameras, names))
+            self._running.append(coil)
             self._cut(at_m, coil)
         return coil
 

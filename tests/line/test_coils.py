@@ -1,0 +1,172 @@
+"""Where coils begin and end, what they are called, and several cameras across the width."""
+
+import numpy as np
+import pytest
+from support.lines import ROWS, frames, running, spans, strip, until
+
+from coilsight.errors import InputError
+from coilsight.line.sources.protocol import CoilStart
+
+
+def named(coils):
+    return [(coil.coil, coil.length_m, coil.verdict) for coil in coils]
+
+
+def test_a_weld_within_a_frame_divides_it(tmp_path):
+    with running(tmp_path) as rig:
+        rig.send(CoilStart("=1+1", 0.0), CoilStart("<script>", 1.5), *frames(strip(3000, [(1600, 50)])))
+        coils = rig.finish()
+    assert named(coils) == [("=1+1", 1.5, "pass"), ("<script>", 1.5, "fail")]
+    assert coils[1].table.select("row", "down_m").rows() == [(99, 0.108)]
+    assert [(coil.key, coil.verdict, coil.spec) for coil in rig.coils] == [
+        (coil.key, coil.verdict, "No spots") for coil in coils
+    ]
+
+
+def test_a_coil_whose_head_was_not_seen_is_held(tmp_path):
+    with running(tmp_path) as rig:
+        rig.line.signals.set_coil_id("00470")
+        rig.send(strip(ROWS))
+        [coil] = rig.finish()
+    assert (coil.coil, coil.verdict, coil.coverage) == ("00470", "hold", None)
+    assert spans(coil) == [(None, 0, "inspection began within the coil")]
+
+
+def test_the_operator_begins_names_and_ends_coils(tmp_path):
+    with running(tmp_path) as rig:
+        rig.line.begin_coil()
+        rig.send(strip(ROWS))
+        assert rig.line.status()["coil"]["coil"].startswith("unnamed-")
+        rig.line.name_coil(" A ")
+        rig.line.end_coil()
+        assert until(lambda: rig.coils)[0].coil == "A"
+        rig.send(strip(ROWS, [(500, 50)]))
+        rig.line.begin_coil("B")
+        rig.line.begin_coil("C")
+        rig.send(strip(2 * ROWS))
+        with pytest.raises(InputError, match="coil ID"):
+            rig.line.name_coil("  ")
+        assert named(rig.finish()) == [("A", 1.024, "pass"), ("C", 2.048, "pass")]
+    assert not rig.heard
+
+
+def test_the_plants_id_may_come_before_or_after_its_weld(tmp_path):
+    with running(tmp_path, stale_s=600) as rig:
+        signals = rig.line.signals
+
+        def weld():
+            for present in (False, True, True):
+                signals.set_weld(present)
+
+        signals.set_coil_id("A\0\0")
+        weld()
+        rig.send(strip(1000))
+        signals.set_coil_id("B")
+        rig.send(strip(1000))
+        weld()
+        rig.send(strip(3000))
+        weld()
+        rig.send(strip(1000))
+        signals.set_coil_id("C")
+        assert named(rig.finish()) == [("A", 2, "pass"), ("B", 3, "pass"), ("C", 1, "pass")]
+
+
+def test_without_a_weld_signal_a_new_id_begins_the_coil(tmp_path):
+    with running(tmp_path, stale_s=600) as rig:
+        for name in "AABC":
+            rig.line.signals.set_coil_id(name)
+            rig.send(strip(1000))
+        assert named(rig.finish()) == [("A", 2, "hold"), ("B", 1, "pass"), ("C", 1, "pass")]
+
+
+@pytest.mark.parametrize("fault", ["stale", "no weld"])
+def test_a_missed_weld_holds_both_coils(tmp_path, fault):
+    with running(tmp_path, stale_s=600, weld_within_m=1) as rig:
+        signals = rig.line.signals
+        signals.set_weld(False)
+        rig.send(CoilStart("A"), strip(1000))
+        signals.set_coil_id("A")
+        if fault == "stale":
+            signals.expire()
+            assert rig.line.status()["inputs"]["coil_id"] == {"value": "A", "stale": True}
+        signals.set_coil_id("B")
+        rig.send(strip(2000))
+        until(lambda: rig.alarms("coil_id"))
+        rig.send(strip(1000))
+        assert [(coil.coil, coil.verdict) for coil in rig.finish()] == [("A", "hold"), ("B", "hold")]
+
+
+def test_the_operator_outranks_the_plant_and_a_marking_that_disagrees_warns(tmp_path):
+    with running(tmp_path) as rig:
+        rig.send(CoilStart("4711"), strip(ROWS))
+        rig.line.name_coil("4717", "marking")
+        assert rig.alarms("coil_id")[0].message == "The plant says 4711, but the marking reads 4717"
+        assert rig.line.status()["coil"]["coil"] == "4711"
+        rig.line.name_coil("4717")
+        assert rig.finish()[0].coil == "4717"
+
+
+def test_a_coil_that_never_ends_is_split_and_held(tmp_path):
+    with running(tmp_path, max_coil_m=2) as rig:
+        rig.send(CoilStart("A"), strip(4000))
+        [coil] = until(lambda: rig.coils)
+        assert rig.line.status()["coil"]["key"] != coil.key
+    assert coil.verdict == "hold"
+    assert "no end of coil was signalled" in coil.reason
+
+
+def test_a_camera_further_down_the_line_puts_defects_at_the_same_place(tmp_path):
+    pixels = strip(8000, [(4500, 50)])
+    with running(tmp_path, [{}, {"side": "bottom", "offset_m": 2}]) as rig:
+        rig.send(CoilStart("A", 0.0), *frames(pixels[:4000]))
+        rig.send(*frames(pixels[:2000], 2), camera="bottom")
+        rig.line.begin_coil("B")
+        rig.send(*frames(pixels[4000:], 4))
+        rig.send(*frames(pixels[2000:], 4), camera="bottom")
+        first, second = rig.finish()
+    assert named([first, second]) == [("A", 4, "pass"), ("B", 4, "fail")]
+    assert sorted(second.table.select("side", "down_m").rows()) == [("bottom", 0.508), ("top", 0.508)]
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_cameras_side_by_side_measure_from_one_edge_and_count_the_overlap_once(tmp_path, mirrored):
+    pixels = strip(3000, [(500, 100), (1200, 372), (1900, 600)], width=1120)
+    pixels[:, :40] = pixels[:, 680:] = 2
+    views = {"near": 0, "far": 360, "idle": 720}
+    cameras = [{"name": name, "cross_mm": left, "mirrored": mirrored} for name, left in views.items()]
+    with running(tmp_path, cameras) as rig:
+        for rows, busy in ((slice(400), 0), (slice(400, None), 1)):
+            for name, left in views.items():
+                view = pixels[rows, left : left + 400]
+                rig.send(*[CoilStart("A")] * (not busy), view[:, ::-1] if mirrored else view, camera=name)
+                until(
+                    lambda name=name: any(
+                        c["name"] == name and c["light_level"] is not None
+                        for c in rig.line.status()["cameras"]
+                    )
+                )
+        [coil] = rig.finish()
+    found = coil.table.sort("down_m")
+    assert found["cross_mm"].to_list() == pytest.approx([68, 340, 568], abs=1)
+    assert (coil.width_mm, coil.coverage) == (pytest.approx(640, abs=2), 1)
+    assert not rig.alarms("blind")
+    picture = rig.line.picture("top")
+    lit = np.flatnonzero(picture.pixels[-1] > 50) * picture.col_mm
+    assert (lit[0], lit[-1]) == pytest.approx((40, 680), abs=2 * picture.col_mm)
+
+
+def test_the_live_picture_shows_the_latest_strip_and_leaves_gaps_black(tmp_path):
+    sent = frames(strip(5 * ROWS, [(4500, 50)]).astype(np.uint16) << 4)
+    with running(tmp_path, [{"bits": 12}]) as rig:
+        rig.send(CoilStart("A"), *sent[:3], sent[4])
+        rig.finish()
+    picture = rig.line.picture("top")
+    assert picture.to_m == pytest.approx(5.12, abs=picture.row_m)
+
+    def at(down_m, col):
+        return picture.pixels[round((down_m - picture.to_m) / picture.row_m), col]
+
+    assert (at(4.508, 58), at(3.5, 58)) == (60, 0)
+    assert 126 <= at(2.5, 58) <= 130
+    with pytest.raises(InputError, match="no camera"):
+        rig.line.picture("bottom")
