@@ -18,7 +18,9 @@ def test_flattened_trees_predict_as_lightgbm_does():
 
 
 def test_randomised_trees_fit_their_rows_and_predict_as_well_as_scikit_learns():
-    votes = np.exp(Ensemble.fit(X[:600], y[:600], 3, seed=0, effort=0.3).evidence(X, 3)[0]) - 1 / 90
+    votes = (
+        np.exp(Ensemble.fit(X[:600], y[:600], 3, large=True, seed=0, effort=0.45).evidence(X, 3)[0]) - 1 / 90
+    )
     np.testing.assert_allclose(votes[:600], np.eye(3)[y[:600]], atol=1e-5)
     peer = ExtraTreesClassifier(90, criterion="entropy", max_features=0.8, random_state=0).fit(
         X[:600], y[:600]

@@ -90,9 +90,9 @@ class RCEClassifier(_Classifier):
 
 
 class BoostedClassifier(_Classifier):
-    """The default: boosted and extremely randomised trees, blended and calibrated out of fold.
+    """The default: boosted trees, randomised trees and a Gaussian process, blended and calibrated out of fold.
 
-    Missing values count as the feature's median. `effort` scales the number of trees. After `fit`,
+    Missing values count as the feature's median. `effort` scales the training work. After `fit`,
     `out_of_fold_` holds the training rows' held-out probabilities.
 
     >>> BoostedClassifier().fit(X, y, groups=coils).predict_proba(X_new)

@@ -1,6 +1,6 @@
-"""The default model: extremely randomised trees beside gradient-boosted ones.
+"""The default model: extremely randomised trees, gradient-boosted ones and, on small tables, a Gaussian process.
 
-The two err differently, and their calibrated blend beats either on small, unbalanced tables.
+They err differently, and their calibrated blend beats each on small, unbalanced tables.
 """
 
 import re
@@ -9,11 +9,14 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
+from coilsight.recognition.gaussian_process import class_shares, fit_process
 from coilsight.recognition.trees import Trees
 
 _FEATURE_SHARE = 0.8
 _MAX_ROWS_A_TREE = 50_000
 _BOOSTED_FLOOR = 1e-5
+_PROCESS_FLOOR = 0.03
+_PROCESS_STEPS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,40 +25,61 @@ class Ensemble(Trees):
 
     edges: np.ndarray
     """The upper edges of each feature's bins, (features, 255)."""
+    relevance: np.ndarray
+    samples: np.ndarray
+    coefficients: np.ndarray
+    """With `relevance` and `samples`, the Gaussian process; empty if there is none."""
 
     @classmethod
     def fit(
-        cls, values: np.ndarray, truth: np.ndarray, classes: int, *, seed: int, effort: float
+        cls, values: np.ndarray, truth: np.ndarray, classes: int, *, large: bool, seed: int, effort: float
     ) -> "Ensemble":
-        """Grow both kinds of tree. Larger tables get fewer trees, as they need fewer."""
+        """Train the members. A `large` table gets fewer, deeper trees, and no Gaussian process."""
         edges = np.array([_bin_edges(column, truth) for column in values.T])
         bins = _binned(values, edges)
-        count = max(round(effort * np.clip(600_000 / len(truth), 60, 300)), 1)
-        most_rounds = 120 if len(truth) < 4000 else 50
-        rounds = max(round(effort * np.clip(1200 / classes, 30, most_rounds)), 1)
-        parts = [
-            *random_trees(bins, truth, classes, count, seed),
-            *boosted_trees(bins, truth, classes, rounds, seed),
-        ]
-        return cls(**vars(Trees.join(parts)), edges=edges)
+
+        def scaled(amount: float) -> int:
+            return max(round(effort * amount), 1)
+
+        count = scaled(np.clip(400_000 / len(truth), 60, 200))
+        rounds = scaled(np.clip(1000 / classes, 30, 50 if large else 120))
+        boosted = boosted_trees(bins, truth, classes, rounds, 16 if large else 8, seed)
+        trees = Trees.join([*random_trees(bins, truth, classes, count, seed), *boosted])
+        process = (
+            (np.empty(0),) * 3 if large else fit_process(bins, truth, classes, scaled(_PROCESS_STEPS), seed)
+        )
+        relevance, samples, coefficients = process
+        return cls(
+            **vars(trees), edges=edges, relevance=relevance, samples=samples, coefficients=coefficients
+        )
 
     def check(self, features: int, classes: int) -> None:
         super().check(features, 2 * classes)
-        if self.edges.shape != (features, 255):
-            raise ValueError("its bins are inconsistent")
+        shapes = [array.shape for array in (self.relevance, self.samples, self.coefficients)]
+        kept = self.samples.shape[-1]
+        if self.edges.shape != (features, 255) or (
+            kept and shapes != [(features,), (features, kept), (classes, kept)]
+        ):
+            raise ValueError("its bins or samples are inconsistent")
 
     def evidence(self, values: np.ndarray, classes: int) -> np.ndarray:
         """Each member's log-probabilities, (members, rows, classes)."""
-        sums = self.sums(_binned(values, self.edges), 2 * classes)
+        bins = _binned(values, self.edges)
+        sums = self.sums(bins, 2 * classes)
         votes, odds = sums[:, :classes], sums[:, classes:]
         boosted = np.exp(odds - odds.max(axis=1, keepdims=True))
         boosted /= boosted.sum(axis=1, keepdims=True)
         # No vote means unlikely, not impossible: each class gets one more, of the size `amount[0]`.
-        return np.log(np.stack([votes + self.amount[0], boosted + _BOOSTED_FLOOR]))
+        members = [votes + self.amount[0], boosted + _BOOSTED_FLOOR]
+        if self.samples.size:
+            members.append(
+                class_shares(bins, self.relevance, self.samples, self.coefficients) + _PROCESS_FLOOR
+            )
+        return np.log(members)
 
 
 def _bin_edges(column: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """255 rising edges between a feature's values, padded with infinity.
+    """255 rising edges between a feature's values, repeated so that a value's bin follows its rank.
 
     Most follow the quantiles; some follow them with every class weighed alike, so that a rare class in a tail
     gets bins of its own; and some are evenly spaced, so that wide gaps get an edge.
@@ -68,9 +92,12 @@ def _bin_edges(column: np.ndarray, truth: np.ndarray) -> np.ndarray:
         scales = ((plain, 0, 160), (balanced, 0, 64), (distinct, distinct[0], 31))
         cuts = [np.searchsorted(rise, np.linspace(low, rise[-1], n + 2)[1:-1]) - 1 for rise, low, n in scales]
         below = np.unique(np.clip(np.concatenate(cuts), 0, len(distinct) - 2))
-    edges = np.full(255, np.inf)
-    edges[: len(below)] = distinct[below] / 2 + distinct[below + 1] / 2
-    return edges
+    if not len(below):
+        return np.full(255, np.inf)
+    rows = np.bincount(np.searchsorted(below, index))
+    beside = np.cumsum(rows[:-1] + rows[1:])
+    copies = 1 + np.diff(np.round(beside / beside[-1] * (255 - len(below))).astype(int), prepend=0)
+    return np.repeat(distinct[below] / 2 + distinct[below + 1] / 2, copies)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -86,15 +113,17 @@ def _binned(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return bins
 
 
-def boosted_trees(bins: np.ndarray, truth: np.ndarray, classes: int, rounds: int, seed: int) -> list[Trees]:
+def boosted_trees(
+    bins: np.ndarray, truth: np.ndarray, classes: int, rounds: int, leaves: int, seed: int
+) -> list[Trees]:
     """LightGBM's trees for the outputs `[classes, 2 * classes)`."""
     import lightgbm
 
     settings = {
         "objective": "multiclass",
         "num_class": classes,
-        "learning_rate": min(12 / rounds, 0.25),
-        "num_leaves": 16,
+        "learning_rate": min(20 / rounds, 0.25),
+        "num_leaves": leaves,
         "max_depth": 7,
         "min_data_in_leaf": 3,
         "min_data_in_bin": 1,

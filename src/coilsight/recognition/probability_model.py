@@ -19,7 +19,7 @@ METHODS: dict[str, type[Learner]] = {"boosted": Ensemble, "knn": Neighbours, "rc
 MAX_FEATURES = 10_000
 
 _MANY_ROWS = 4000
-"""From this size on, three folds predict nearly as well as five."""
+"""From this size on, three folds predict nearly as well as five, and the ensemble is lighter."""
 _ROWS_A_THREAD = 2048
 
 
@@ -69,7 +69,8 @@ class ProbabilityModel:
         classes = int(truth.max()) + 1
         fill = fill_values(values)
         values = filled(values, fill)
-        splits = make_folds(truth, groups, folds=5 if len(truth) < _MANY_ROWS else 3, seed=seed)
+        large = len(truth) >= _MANY_ROWS
+        splits = make_folds(truth, groups, folds=3 if large else 5, seed=seed)
         everything = (np.arange(len(truth)), np.arange(0))
         finished: list[None] = []
 
@@ -77,7 +78,7 @@ class ProbabilityModel:
             known, labels = values[split[0]], truth[split[0]]
             learner: Learner
             if method == "boosted":
-                learner = Ensemble.fit(known, labels, classes, seed=seed, effort=effort)
+                learner = Ensemble.fit(known, labels, classes, large=large, seed=seed, effort=effort)
             elif method == "knn":
                 learner = Neighbours.fit(known, labels, k=neighbours)
             else:

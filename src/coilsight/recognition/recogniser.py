@@ -55,7 +55,7 @@ class Recogniser:
             false_alarms: The budget, as a rate; see `Decision` for the default.
             frequencies: The line's share of each class, where it differs from the table's.
             method: `boosted`, `knn` (with `neighbours`) or `rce`.
-            effort: Scales the number of trees; 0.2 suits a quick comparison.
+            effort: Scales the training work; 0.2 suits a quick comparison.
             progress: Called with the share of the work that is done.
         """
         classes, truth = encode_classes(labels)
