@@ -27,6 +27,7 @@ from coilsight.line.intake import Intake
 from coilsight.line.judging import ChosenSpec
 from coilsight.line.listeners import Listeners
 from coilsight.line.picture import Scroll
+from coilsight.line.plant.plant import Plant
 from coilsight.line.recorder import Recorder
 from coilsight.line.records import Alarm, FinishedCoil, LivePicture
 from coilsight.line.settings import CameraSettings, LineSettings
@@ -102,6 +103,7 @@ class Line:
         self._stopping, self._drained, self._ended = (threading.Event() for _ in range(3))
         self._threads: dict[str, list[threading.Thread]] = {}
         self._sources_ended, self._switch_s = False, sys.getswitchinterval()
+        self._plant = Plant(self, store)
 
     def __enter__(self) -> Self:
         self.start()
@@ -116,6 +118,7 @@ class Line:
             raise InputError("this line has been started before; make a new one")
         for camera in self._cameras:
             warm_up(camera.settings, camera.inspector, self._shared.model, self._spec)
+        self._plant.start()
         self._spawn("recorder", self._recorder.run)
         self._clerk.recover()
         for row in self._store.alarms.search(line=self.settings.name, uncleared=True, limit=MAX_OPEN)[::-1]:
@@ -154,6 +157,7 @@ class Line:
         sys.setswitchinterval(self._switch_s)
         gc.unfreeze()
         self._ended.set()
+        self._plant.stop()
 
     def begin_coil(self, coil: str | None = None, by: NamedBy = "operator") -> None:
         """End the running coil at the line's reference point, and begin the next."""
@@ -239,6 +243,7 @@ class Line:
             "spec": self._spec and self._spec.name,
             "inputs": self.signals.summary(),
             "store": {"ok": not recorder.error, "waiting": recorder.waiting, "error": recorder.error or None},
+            "plant": self._plant.summary(),
             "latency_ms": {"p50": typical and float(typical), "p99": worst and float(worst)},
             "alarms_raised": self._board.raised,
             "coils_finished": self._clerk.coils_finished,
@@ -282,6 +287,7 @@ class Line:
     def _watch(self) -> None:
         self._track.reckon()
         self.signals.watch()
+        self._plant.watch(self._board)
         if not self._sources_ended and all(camera.intake.ended for camera in self._cameras):
             if not self._stopping.is_set():
                 self._track.end_at_cameras()

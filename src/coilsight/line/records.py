@@ -13,7 +13,7 @@ Action = Literal["note", "slow_down", "open_stands"]
 ACTIONS: tuple[Action, ...] = get_args(Action)
 """From the mildest to the most drastic."""
 
-Kind = Literal["defect", "blind", "spec", "roll", "store", "coil_id"]
+Kind = Literal["defect", "blind", "spec", "roll", "store", "coil_id", "plant"]
 
 
 def _plain(record: Any, leave: str = "") -> dict[str, Any]:

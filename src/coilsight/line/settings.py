@@ -4,11 +4,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from coilsight.files import PathLike
 from coilsight.geometry import PixelSize
 from coilsight.io.toml import read_toml
+from coilsight.line.plant.settings import MqttSettings, PlcSettings, PylonSettings, ServerSettings
 from coilsight.line.records import Action
 from coilsight.line.sources.folder import FolderSettings
 from coilsight.line.sources.function import FunctionSettings
@@ -18,7 +19,8 @@ from coilsight.line.sources.simulator import SimulatorSettings
 from coilsight.schema import name_key
 
 SourceSettings = Annotated[
-    SimulatorSettings | ReplaySettings | FolderSettings | FunctionSettings, Field(discriminator="kind")
+    SimulatorSettings | ReplaySettings | FolderSettings | FunctionSettings | PylonSettings,
+    Field(discriminator="kind"),
 ]
 """Each kind has a method `open(camera: Mounting) -> Source`."""
 
@@ -33,7 +35,7 @@ class CameraSettings(Section):
     offset_m: float = Field(default=0, ge=0)
     cross_mm: float = 0
     mirrored: bool = False
-    bits: int | None = Field(default=None, ge=8, le=16)
+    bits: int | None = Field(default=None, ge=8, le=16, validate_default=True)
     calibration: FilePath | None = None
     buffer_mb: float = Field(default=256, gt=0)
 
@@ -42,6 +44,16 @@ class CameraSettings(Section):
     def _backlit(cls, side: Any) -> Any:
         key = name_key(side) if isinstance(side, str) else side
         return "both" if key in ("backlit", "back-lit") else key
+
+    @field_validator("bits")
+    @classmethod
+    def _of_format(cls, bits: int | None, info: ValidationInfo) -> int | None:
+        source = info.data.get("source")
+        if not (isinstance(source, PylonSettings) and source.bits):
+            return bits
+        if bits not in (None, source.bits):
+            raise ValueError(f"{source.pixel_format} has {source.bits} bits, not {bits}")
+        return source.bits
 
     @property
     def mounting(self) -> Mounting:
@@ -119,6 +131,9 @@ class LineSettings(Section):
     cameras: tuple[CameraSettings, ...] = Field(min_length=1, max_length=64)
     alarms: AlarmSettings = AlarmSettings()
     marking: MarkingSettings | None = None
+    plc: PlcSettings | None = None
+    opcua: ServerSettings | None = None
+    mqtt: MqttSettings | None = None
 
     @property
     def sides(self) -> str:

@@ -1,0 +1,32 @@
+"""The state of one connection to the plant."""
+
+import logging
+import time
+from typing import Any
+
+RETRY_S = 1.0
+TIMEOUT_S = 5.0
+"""For each request, and for the last words when the line stops."""
+
+_log = logging.getLogger(__name__)
+
+
+class Health:
+    """Whether a link works, and if not, why and since when. One thread sets it; any may read."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.error = "not connected yet"
+        self.well_at = time.monotonic()
+
+    def set(self, error: BaseException | str = "") -> None:
+        """Note what is wrong now, if anything. A fault is logged once, however often it is met."""
+        text = str(error) or (type(error).__name__ if isinstance(error, BaseException) else "")
+        if text and text != self.error:
+            _log.warning("%s: %s", self.name, text)
+        if not (text and self.error):
+            self.well_at = time.monotonic()
+        self.error = text
+
+    def summary(self) -> dict[str, Any]:
+        return {"ok": not self.error, "error": self.error or None}

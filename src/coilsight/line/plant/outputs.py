@@ -1,0 +1,124 @@
+"""What the line tells a controller: a few plain values, which a PLC can act on as they are."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from coilsight.line.records import ACTIONS, Alarm, FinishedCoil
+from coilsight.store.database import StoreError
+from coilsight.store.store import Store
+
+if TYPE_CHECKING:
+    from coilsight.line.line import Line
+
+Value = bool | int | float | str
+
+OUTPUTS: dict[str, Value] = {
+    "heartbeat": 0,
+    "ready": False,
+    "store_ok": False,
+    "inputs_stale": False,
+    "coil": "",
+    "coil_length_m": 0.0,
+    "alarm_action": 0,
+    "alarm_distance_m": 0.0,
+    "alarm_distance_known": False,
+    "alarm_acknowledged": False,
+    "alarm_message": "",
+    "alarm_id": "",
+    "result_coil": "",
+    "result_verdict": 0,
+    "result_reason": "",
+    "result_id": "",
+}
+"""Each output with its value at rest. An ID comes after the values that it stands for, and is written after them."""
+
+VERDICTS = {None: 0, "pass": 1, "hold": 2, "fail": 3}
+
+_BEAT_S = 0.5
+_BEATS = 1 << 15
+"""The heartbeat fits a PLC's 16-bit integer."""
+
+_log = logging.getLogger(__name__)
+
+
+def active_alarm(alarms: Sequence[Alarm]) -> Alarm | None:
+    """The most drastic alarm, and of those the nearest. One that is acknowledged still counts: the defect is there."""
+    return min(
+        (alarm for alarm in alarms if not alarm.cleared_at),
+        key=lambda alarm: (
+            -ACTIONS.index(alarm.action),
+            -math.inf if alarm.to_mill_m is None else alarm.to_mill_m,
+        ),
+        default=None,
+    )
+
+
+class Outputs:
+    """Reads the outputs off a line. Safe on any thread."""
+
+    def __init__(self, line: "Line", store: Store) -> None:
+        self._line, self._store = line, store
+        self._lock = threading.Lock()
+        self._result: Mapping[str, Any] | None = None
+        line.on_coil(self._graded)
+
+    def values(self) -> dict[str, Value]:
+        """Every output, as it is now. It never waits for the store."""
+        status = self._line.status()
+        values = OUTPUTS | {
+            "heartbeat": int(time.monotonic() / _BEAT_S) % _BEATS,
+            "ready": status["running"] and not any(camera["blind"] for camera in status["cameras"]),
+            "store_ok": status["store"]["ok"],
+            "inputs_stale": self._inputs_stale(),
+        }
+        if coil := status["coil"]:
+            values |= {"coil": coil["coil"], "coil_length_m": float(coil["length_m"])}
+        if alarm := active_alarm(self._line.alarms()):
+            values |= {
+                "alarm_action": ACTIONS.index(alarm.action) + 1,
+                "alarm_distance_m": float(alarm.to_mill_m or 0),  # What is not known may be very near.
+                "alarm_distance_known": alarm.to_mill_m is not None,
+                "alarm_acknowledged": alarm.acknowledged_at is not None,
+                "alarm_message": alarm.message,
+                "alarm_id": alarm.id,
+            }
+        if result := self._result:
+            values |= {
+                "result_coil": result["coil"],
+                "result_verdict": VERDICTS[result["verdict"]],
+                "result_reason": result["reason"] or "",
+                "result_id": result["key"],
+            }
+        return values
+
+    def read_result(self) -> None:
+        """Take the last result from the store, which outlasts a restart and knows of a person's verdict."""
+        try:
+            for row in self._store.coils.search(line=self._line.settings.name, limit=1):
+                if row["state"] != "imported":
+                    self._offer(row)
+        except StoreError as error:  # The line has an alarm for that.
+            _log.debug("%s", error)
+
+    def _inputs_stale(self) -> bool:
+        """An input that the PLC has never sent is stale too."""
+        signals, plc = self._line.signals, self._line.settings.plc
+        inputs = {"coil_id": signals.coil_id, "speed": signals.speed_m_s, "weld": signals.weld}
+        return any(
+            each.fresh is None
+            for name, each in inputs.items()
+            if each.last is not None or (plc and getattr(plc, name))
+        )
+
+    def _graded(self, coil: FinishedCoil) -> None:
+        self._offer(vars(coil))
+
+    def _offer(self, result: Mapping[str, Any]) -> None:
+        with self._lock:
+            known = self._result
+            if not known or known["key"] == result["key"] or known["started_at"] <= result["started_at"]:
+                self._result = result

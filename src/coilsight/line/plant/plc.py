@@ -1,0 +1,227 @@
+"""The line as a PLC's OPC UA client: it reads coil ID, speed and weld, and writes the outputs that are mapped."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from asyncua import Client, Node, ua
+from asyncua.crypto import security_policies
+
+from coilsight.errors import InputError
+from coilsight.line.plant.identity import read_certificate, read_identity
+from coilsight.line.plant.link import RETRY_S, TIMEOUT_S, Health
+from coilsight.line.plant.outputs import OUTPUTS, Value
+from coilsight.line.plant.settings import SPEED_UNITS, PlcSettings
+from coilsight.line.signals import Signals
+
+MAX_TEXT_BYTES = 254
+"""The longest string of an S7."""
+
+_INPUTS = ("heartbeat", "weld", "coil_id", "speed")
+"""The weld goes before the ID, so that an ID which comes with it names the new coil."""
+_SESSION_MS = 30_000
+"""A PLC has few sessions, and keeps a broken one this long. asyncua would ask for an hour."""
+_REWRITE_S = 1.0
+_WHOLE = ("SByte", "Byte", "Int16", "UInt16", "Int32", "UInt32", "Int64", "UInt64")
+_FITTING = {
+    bool: ("Boolean", *_WHOLE),
+    int: (*_WHOLE[2:], "Float", "Double"),
+    float: ("Float", "Double"),
+    str: ("String",),
+}
+
+
+class PlcLink:
+    """Polls, since one request for all inputs keeps them in step and shows each time that they are still live."""
+
+    def __init__(self, settings: PlcSettings, signals: Signals, stale_s: float) -> None:
+        self.health = Health(f"the PLC at {settings.url}")
+        self._settings, self._signals, self._stale_s = settings, signals, stale_s
+        self._password = settings.read_password()
+        self._security = None
+        if settings.certificate and settings.key and settings.plc_certificate:
+            own = read_identity(settings.certificate, settings.key)
+            self._security = own, read_certificate(settings.plc_certificate)
+        self._inputs = {name: _node_id(name, text) for name in _INPUTS if (text := getattr(settings, name))}
+        self._outputs = {
+            name: _node_id(name, settings.write[name]) for name in OUTPUTS if name in settings.write
+        }
+        self._beat: Any = None
+        self._beat_at = -math.inf
+
+    async def run(self, values: Callable[[], Mapping[str, Value]], stop: asyncio.Event) -> None:
+        """Stay connected until `stop` is set, and then write `values` once more."""
+        while not stop.is_set():
+            client = Client(self._settings.url, timeout=TIMEOUT_S, watchdog_intervall=TIMEOUT_S)
+            try:
+                await self._prepare(client)
+                async with client:
+                    try:
+                        await self._exchange(client, values, stop)
+                    finally:
+                        self._signals.expire()
+            except Exception as error:  # asyncua lets errors of sockets, parsing and cryptography through.
+                self.health.set(error)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stop.wait(), RETRY_S)
+
+    async def _prepare(self, client: Client) -> None:
+        client.name = client.description = "coilsight"
+        client.application_uri, client.session_timeout = "urn:coilsight", _SESSION_MS
+        if self._settings.user:
+            client.set_user(self._settings.user)
+            client.set_password(self._password or "")
+        if self._security:
+            own, theirs = self._security
+            client.application_uri = own.uri
+            policy = getattr(security_policies, f"SecurityPolicy{self._settings.policy}")
+            mode = ua.MessageSecurityMode.SignAndEncrypt
+            await client.set_security(policy, own.certificate, own.key, server_certificate=theirs, mode=mode)
+
+    async def _exchange(
+        self, client: Client, values: Callable[[], Mapping[str, Value]], stop: asyncio.Event
+    ) -> None:
+        namespaces = await client.get_namespace_array()
+        inputs = {name: _node(client, each, namespaces) for name, each in self._inputs.items()}
+        writer = _Writer(
+            client, {name: _node(client, each, namespaces) for name, each in self._outputs.items()}
+        )
+        stopping = False
+        while not stopping:
+            stopping, faults = stop.is_set(), []
+            if inputs:
+                faults += self._take(
+                    dict(zip(inputs, await client.read_attributes(inputs.values()), strict=True))
+                )
+            await writer.write(values())
+            self.health.set("; ".join([*faults, *writer.faults.values()]))
+            await asyncio.sleep(self._settings.period_s)
+
+    def _take(self, readings: Mapping[str, ua.DataValue]) -> list[str]:
+        """Pass the good readings to the line, and mark the others stale. Returns what is wrong."""
+        signals, faults = self._signals, []
+        inputs = {"weld": signals.weld, "coil_id": signals.coil_id, "speed": signals.speed_m_s}
+        for name, reading in readings.items():
+            try:
+                if reading.StatusCode and not reading.StatusCode.is_good():
+                    raise InputError(f"its status is {reading.StatusCode.name}")
+                self._set(name, reading.Value.Value if reading.Value else None)
+            except InputError as error:
+                faults.append(f"{name} ({getattr(self._settings, name)}): {error}")
+                if name == "heartbeat":
+                    signals.expire()
+                    break
+                inputs[name].expire()
+        return faults
+
+    def _set(self, name: str, value: Any) -> None:
+        if name == "coil_id":
+            self._signals.set_coil_id(_text(value))
+        elif not isinstance(value, int | float) or not math.isfinite(value):
+            raise InputError(f"it must be a number or a Boolean, not {value!r:.40}")
+        elif name == "weld":
+            self._signals.set_weld(bool(value))
+        elif name == "speed":
+            self._signals.set_speed(value * SPEED_UNITS[self._settings.speed_unit or "m/s"])
+        elif value != self._beat:
+            self._beat, self._beat_at = value, time.monotonic()
+        elif time.monotonic() - self._beat_at > self._stale_s:
+            raise InputError("it stands still, so the PLC's program may have stopped")
+
+
+class _Writer:
+    """Writes outputs in the types that the PLC has for them: changes at once, and all of them now and then."""
+
+    def __init__(self, client: Client, nodes: Mapping[str, Node]) -> None:
+        self.faults: dict[str, str] = {}
+        self._client, self._nodes = client, nodes
+        self._types: dict[str, ua.VariantType] = {}
+        self._written: dict[str, Value] = {}
+        self._rewrite_at = 0.0
+
+    async def write(self, values: Mapping[str, Value]) -> None:
+        if (
+            time.monotonic() >= self._rewrite_at
+        ):  # A PLC's program may be loaded anew while its server stays up.
+            self._written, self._rewrite_at = {}, time.monotonic() + _REWRITE_S
+            for name in self._nodes.keys() - self._types.keys():
+                await self._learn_type(name)
+        due = [
+            name for name in self._nodes if name in self._types and self._written.get(name) != values[name]
+        ]
+        # A server may carry out one request in any order, and the PLC takes a new ID to mean that the rest is there.
+        for is_id in (False, True):
+            if names := [name for name in due if name.endswith("_id") == is_id]:
+                await self._send({name: values[name] for name in names})
+
+    async def _learn_type(self, name: str) -> None:
+        try:
+            kind = await self._nodes[name].read_data_type_as_variant_type()
+        except (ua.uaerrors.BadNodeIdUnknown, ua.uaerrors.BadAttributeIdInvalid) as error:
+            self._fault(name, type(error).__name__)
+            return
+        fitting = _FITTING[type(OUTPUTS[name])] + (
+            _WHOLE[:2] if name in ("alarm_action", "result_verdict") else ()
+        )
+        if kind.name in fitting:
+            self._types[name] = kind
+        else:
+            self._fault(name, f"it is a {kind.name}, and must be one of {', '.join(fitting)}")
+
+    async def _send(self, values: Mapping[str, Value]) -> None:
+        # Without time stamps, which many PLCs refuse to be given.
+        data = [ua.DataValue(_variant(value, self._types[name])) for name, value in values.items()]
+        nodes = [self._nodes[name] for name in values]
+        statuses = await self._client.write_values(nodes, data, raise_on_partial_error=False)
+        self._written |= values
+        for name, status in zip(values, statuses, strict=True):
+            if status.is_good():
+                self.faults.pop(name, None)
+            else:
+                self._fault(name, status.name)
+                del self._types[name]
+
+    def _fault(self, name: str, cause: str) -> None:
+        self.faults[name] = f"cannot write {name} to {self._nodes[name].nodeid.to_string()}: {cause}"
+
+
+def _node_id(name: str, text: str) -> ua.NodeId:
+    try:
+        return ua.NodeId.from_string(text)
+    except ua.UaError as error:
+        raise InputError(
+            f"[plc] {name}: '{text}' is no node ID; write one such as ns=3;s=Line.Speed"
+        ) from error
+
+
+def _node(client: Client, node_id: ua.NodeId, namespaces: list[str]) -> Node:
+    """A namespace's number may change when the PLC restarts, so one that is given by its URI is looked up."""
+    if uri := getattr(node_id, "NamespaceUri", None):
+        if uri not in namespaces:
+            raise InputError(f"it has no namespace '{uri}', only {', '.join(namespaces)}")
+        node_id = ua.NodeId(node_id.Identifier, ua.Int16(namespaces.index(uri)), node_id.NodeIdType)
+    return client.get_node(node_id)
+
+
+def _text(value: Any) -> str:
+    """A coil ID from a string, a whole number or an array of characters. What follows a NUL is left over."""
+    if isinstance(value, list) and all(isinstance(code, int) and 0 <= code < 256 for code in value):
+        value = bytes(value)
+    if isinstance(value, bytes):
+        value = value.decode("latin-1")
+    if isinstance(value, bool) or not isinstance(value, str | int | None):
+        raise InputError(f"it must be text or a whole number, not {value!r:.40}")
+    return str(value or "").partition("\0")[0]
+
+
+def _variant(value: Value, kind: ua.VariantType) -> ua.Variant:
+    if isinstance(value, str):
+        value = value.encode(errors="replace")[:MAX_TEXT_BYTES].decode(errors="ignore")
+    elif kind.name in _WHOLE:
+        value = int(value)
+    elif kind.name != "Boolean":
+        value = float(value)
+    return ua.Variant(value, kind)
