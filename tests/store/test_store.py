@@ -127,6 +127,26 @@ def test_a_killed_writer_loses_nothing_that_it_was_told_is_stored(url):
         assert store.coils.get("a")["state"] == "interrupted"
 
 
+def test_only_one_station_at_a_time_runs_a_line(store, url):
+    with Store(url) as other:
+        with (
+            store.database.claim("L1"),
+            other.database.claim("L2"),
+            pytest.raises(InputError, match="another station"),
+            other.database.claim("L1"),
+        ):
+            pass
+        with other.database.claim("L1"):
+            store.coils.begin("a", "C1")
+
+
+def test_pruning_shrinks_a_sqlite_file(tmp_path):
+    with Store(tmp_path / "store.db") as store:
+        add(store, "C1", pictures=dict.fromkeys(range(300), bytes(100_000)))
+        store.defects.prune_pictures(time.time())
+        assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 1e6
+
+
 def test_a_failed_finish_leaves_no_verdict_and_no_message(store):
     store.outbox.enabled = True
     store.coils.begin("a", "C1")

@@ -162,4 +162,5 @@ def _open(
     else:
         folder, settings = Path(path).parent, read_line(path)
     store = stack.enter_context(Store(database or settings.database or folder / DEFAULT_DATABASE))
+    stack.enter_context(store.database.claim(settings.name))
     return store, Line(settings, store)

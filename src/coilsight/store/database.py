@@ -3,10 +3,12 @@
 import json
 import math
 import secrets
+import sqlite3
 import threading
 import time
+import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -21,14 +23,15 @@ DEFAULT_DATABASE = "coilsight.db"
 REVISION = "0001"
 """The newest migration."""
 
-_WAIT_S = 20
+_WAIT_S, _CLAIM_WAIT_S = 20, 1
+_VACUUM_PAGES = 4096
 _PRAGMAS = ("auto_vacuum = INCREMENTAL", "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON")
 _POSTGRES_TIMEOUTS = {
     "connect_timeout": 5,
     "tcp_user_timeout": 10_000,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
-    "options": "-c statement_timeout=60s",
+    "options": "-c statement_timeout=60s -c tcp_keepalives_idle=10 -c tcp_keepalives_interval=2",
 }
 _MIGRATION_LOCK = 0x636F696C
 
@@ -112,9 +115,8 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
-            raise StoreError(f"the store {self.name} failed: {cause}") from error
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
+            raise StoreError(f"the store {self.name} failed: {_cause(error)}") from error
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
@@ -129,12 +131,44 @@ class Database:
         """An insert that can be told what to do on a conflict."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
+    @contextmanager
+    def claim(self, line: str) -> Iterator[None]:
+        """Be the only process that runs a line on this store: a second would take its coil for an interrupted one.
+
+        The lock is the database's own, so it ends with the process, however that dies.
+        """
+        number = zlib.crc32(line.encode())
+        with ExitStack() as stack:
+            try:
+                if self.is_sqlite:
+                    lock = sqlite3.connect(
+                        f"{self.name}-{number:08x}.lock", _CLAIM_WAIT_S, check_same_thread=False
+                    )
+                    stack.enter_context(closing(lock)).execute("BEGIN EXCLUSIVE")
+                else:
+                    connection = self.engine.connect()
+                    stack.callback(connection.close)
+                    stack.callback(connection.invalidate)  # Back in the pool it would keep the lock.
+                    connection.exec_driver_sql(f"SET lock_timeout = '{_CLAIM_WAIT_S}s'")
+                    connection.execute(sa.select(sa.func.pg_advisory_lock(sa.literal(number, sa.BigInteger))))
+                    connection.commit()
+            except (sqlite3.OperationalError, sa.exc.OperationalError) as error:
+                raise InputError(
+                    f"cannot claim the line '{line}' in {self.name} ({_cause(error)}); "
+                    "if another station runs it, stop that one or give this line another name"
+                ) from error
+            yield
+
     def release_space(self) -> None:
-        """Give SQLite's free pages back to the disk. PostgreSQL reuses its own."""
+        """Give SQLite's free pages back to the disk, in steps that let a line write. PostgreSQL reuses its own."""
         if self.is_sqlite:
-            with self._turn, self.reading() as connection:
+            with self.reading() as connection:
                 driver: Any = connection.connection.driver_connection
-                driver.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+                for _ in range(
+                    0, connection.exec_driver_sql("PRAGMA freelist_count").scalar_one(), _VACUUM_PAGES
+                ):
+                    driver.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _check_file(self) -> None:
         """SQLite would go on writing to a file that was deleted or moved, or start an empty one in its place."""
@@ -163,6 +197,11 @@ class Database:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "coilsight.store:migrations")
             command.upgrade(config, "head")
+
+
+def _cause(error: Exception) -> str:
+    """The driver's first line, without the statement and its values."""
+    return str(getattr(error, "orig", error)).strip().partition("\n")[0]
 
 
 def _identity(path: str) -> tuple[int, int] | None:

@@ -20,11 +20,14 @@ const map = new CoilMap($("map"), first, data, {
 });
 let wanted = null;
 
-const stretch = ({ from_m, to_m }) => `${fixed(from_m, 1)} ${to_m == null ? "m onward" : `to ${fixed(to_m, 1)} m`}`;
+function stretch({ from_m, to_m }) {
+  if (from_m == null) return to_m == null ? "place unknown" : `before ${fixed(to_m, 1)} m`;
+  return `${fixed(from_m, 1)} ${to_m == null ? "m onward" : `to ${fixed(to_m, 1)} m`}`;
+}
 
 /** A button that moves the map to a stretch, and shows its first defect. */
 function showButton({ from_m, to_m, defects }) {
-  if (from_m == null) return null;
+  if (from_m == null || data.in_pixels) return null;
   const onclick = () => {
     const margin = Math.max(((to_m ?? from_m) - from_m) * 0.15, 1);
     map.zoomTo(from_m - margin, (to_m ?? map.whole[1]) + margin);

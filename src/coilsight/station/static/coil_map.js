@@ -44,8 +44,10 @@ export class CoilMap {
     const metric = !data.in_pixels;
     const [start, end] = extent(data.down, metric ? coil.length_m : 0);
     this.gaps = coil.gaps.map((gap) => [metric ? gap.from_m : gap.from_row, metric ? gap.to_m : gap.to_row, gap.side]);
-    const reach = this.gaps.reduce((most, [from, to]) => Math.max(most, to ?? (from ?? 0) * 1.08), end);
-    this.whole = this.view = [start, reach];
+    const reach = this.gaps.reduce((most, [from, to]) => Math.max(most, to ?? (from ?? 0) * 1.04), end);
+    // A gap without a start or an end gets some room beyond the coil.
+    const before = this.gaps.some(([from, to]) => from == null && to != null) ? 0.04 * (reach - start) : 0;
+    this.whole = this.view = [start - before, reach];
     this.across = extent(data.cross, metric ? coil.width_mm : 0);
     this.sides = SIDES.includes(coil.sides) && data.side.every((side) => SIDES[side] === coil.sides) ? [coil.sides] : SIDES;
     this.offenders = new Set(coil.findings.filter(({ status }) => status === "broken").flatMap(({ defects }) => defects ?? []));

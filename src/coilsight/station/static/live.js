@@ -31,7 +31,7 @@ function place(alarm) {
 }
 
 function timeLeft(alarm) {
-  if (alarm.to_mill_m == null) return "";
+  if (alarm.to_mill_m == null) return alarm.cleared_at ? "over" : "";
   if (alarm.to_mill_m < 0) return "passed";
   return alarm.to_mill_s == null ? `${fixed(alarm.to_mill_m)} m` : `${Math.floor(alarm.to_mill_s)} s`;
 }
@@ -51,7 +51,7 @@ function showSuspect(line) {
   if (alarm.picture && $("frozen").getAttribute("src") !== source) $("frozen").src = source;
   say("action", words(alarm.action));
   say("message", alarm.picture ? "" : alarm.message);
-  say("what", title(alarm));
+  say("what", title(alarm) + (timeLeft(alarm) === "over" ? " (over)" : ""));
   say("where", [alarm.coil !== line.coil?.coil && alarm.coil, place(alarm), alarm.confidence != null && `${percent(alarm.confidence)} likely`].filter(Boolean).join(" · "));
   const passed = alarm.to_mill_m < 0;
   $("seconds").closest("div").hidden = alarm.to_mill_m == null;
