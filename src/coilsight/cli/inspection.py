@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from coilsight.cli.common import AsJson, OutputFolder, Overwrite, PixelMm, Threads, print_json, progress_bar
+from coilsight.cli.common import AsJson, OutputFolder, Overwrite, PixelMm, Threads, present, progress_bar
 
 app = typer.Typer()
 
@@ -19,7 +19,7 @@ def demo(
 
     with progress_bar() as progress:
         result = demo(output, threads=threads, progress=progress)
-    print_json(result.summary()) if as_json else print(*result.lines(), sep="\n")
+    present(result, as_json)
 
 
 @app.command()
@@ -102,7 +102,7 @@ def inspect(
             threads=threads,
             progress=progress,
         )
-    print_json(result.summary()) if as_json else print(*result.lines(), sep="\n")
+    present(result, as_json)
 
 
 @app.command()
@@ -111,7 +111,7 @@ def doctor(as_json: AsJson = False) -> None:
     from coilsight.workflows.doctor import doctor
 
     result = doctor()
-    print_json(result.summary()) if as_json else print(*result.lines(), sep="\n")
+    present(result, as_json)
     raise typer.Exit(0 if result.healthy else 1)
 
 

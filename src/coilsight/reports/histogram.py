@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from coilsight.reports.page import render
 
-_WIDTH, _HEIGHT = 500, 70
+_WIDTH, _HEIGHT = 500, 90
 
 
 def histogram(

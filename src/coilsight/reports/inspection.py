@@ -128,7 +128,7 @@ def _totals(
         "gaps": len(gaps),
         **coils.select(
             coils=pl.len(),
-            clean=((pl.col("defects") == 0) & (pl.col("coverage") == 1)).sum(),
+            marked=(pl.col("defects") > 0).sum(),
             incomplete=(pl.col("coverage") < 1).sum(),
             coverage=pl.min("coverage"),
             length_m=pl.sum("length_m"),
@@ -228,7 +228,7 @@ def _lane_histogram(
     widths = coils.select("coil", full=pl.col("width_mm" if metric else "cols"))
     centre = pl.col("cross_mm") if metric else pl.col("col") + pl.col("width_px") / 2
     placed = real.join(widths, on="coil").select("class", share=(centre / pl.col("full")).fill_nan(None))
-    ticks = [(0, "zero edge"), (0.25, "¼"), (0.5, "centre"), (0.75, "¾"), (1.0, "edge")]
+    ticks = [(0, "0"), (0.25, "¼"), (0.5, "centre"), (0.75, "¾"), (1.0, "width")]
     return histogram(placed["share"], placed["class"], colours, ticks)
 
 

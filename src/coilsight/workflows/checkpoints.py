@@ -34,7 +34,11 @@ class Checkpoints:
 
     def register(self, coil: CoilFiles) -> None:
         """Note the state of a coil's files, before they are read."""
-        files = [(side, frame, _stamp(frame.path)) for side, frames in coil.sides.items() for frame in frames]
+        files = [
+            (side, frame.path.absolute(), frame.lost_before, _stamp(frame.path))
+            for side, frames in coil.sides.items()
+            for frame in frames
+        ]
         self._paths[coil.coil] = self.folder / f"{_digest(coil.coil, list(coil.sides), files)}.zip"
 
     def load(self, coil: CoilFiles) -> Harvest | None:

@@ -11,7 +11,8 @@ import polars as pl
 
 from coilsight.errors import InputError
 from coilsight.files import PathLike
-from coilsight.io.images import image_files
+from coilsight.imaging.detection import detect
+from coilsight.io.images import image_files, read_image
 from coilsight.io.specs import write_spec
 from coilsight.io.tables import write_table
 from coilsight.workflows.allocate import Allocation, allocate
@@ -116,6 +117,10 @@ def demo(
     )
     frames = image_files(strip.archive / strip.coils[2] / "bottom")
     frames[len(frames) // 2].unlink()
+
+    if progress:
+        progress("Compiling the detector, on the first run only", 0)
+    detect(read_image(frames[0]))
 
     model = folder / "line.model"
     training = train_on_images(strip.training, model, detector="edges", costs=strip.costs, **shared)

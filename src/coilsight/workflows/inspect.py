@@ -167,9 +167,8 @@ def inspect(
         _refuse_earlier_results(folder, resume)
     ours = [*settings.calibrations.values(), *([folder / CROPS] if folder else [])]
     # A cluster's workers have working folders of their own.
-    found = find_coils(
-        [path.absolute() for path in sources], coil=coil, side=side, archive=archive, skip=ours
-    )
+    located = [path.absolute() for path in sources] if cluster else sources
+    found = find_coils(located, coil=coil, side=side, archive=archive, skip=ours)
     run = Run(found.coils, settings, checkpoints, report)
     harvest = run.inspect(cluster, resume=resume or not overwrite)
     unread = [cause for _, cause in harvest.unread]
@@ -275,12 +274,10 @@ def _coil_table(views: Sequence[View], size: PixelSize | None) -> pl.DataFrame:
 
 
 def _in_order(table: pl.DataFrame, coils: pl.DataFrame, side: str, *then: str) -> pl.DataFrame:
-    return table.sort(
-        pl.col("coil").cast(pl.Enum(coils["coil"])),
-        pl.col(side).cast(pl.Enum(SIDES)),
-        *then,
-        maintain_order=True,
-    )
+    """Empty `table` into a sorted one, a column at a time; `sort` would hold it three times over."""
+    keys = pl.col("coil").cast(pl.Enum(coils["coil"])), pl.col(side).cast(pl.Enum(SIDES)), *then
+    order = table.select(pl.arg_sort_by(keys, maintain_order=True)).to_series()
+    return pl.DataFrame([table.drop_in_place(name).gather(order) for name in table.columns])
 
 
 def _defect_table(harvest: Harvest, coils: pl.DataFrame, settings: Settings) -> pl.DataFrame:
