@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from support.spots import save, save_frames, spot_model, spotted, strip
 
 from coilsight.workflows import doctor
@@ -31,6 +32,14 @@ def test_a_black_image_is_reported_as_unseen(cli, tmp_path):
     assert "100% of a was not inspected (dark)" in run.err
     page = (tmp_path / "out" / "report.html").read_text()
     assert "100% not inspected" in page and "nothing found" not in page
+
+
+@pytest.mark.parametrize(("side", "defects"), [("", 0), ("Top=", 0), ("bottom=", 1)])
+def test_a_calibration_image_serves_its_own_side_or_all(cli, tmp_path, side, defects):
+    weak_column = (strip() * np.where(np.arange(256) == 100, 0.7, 1)).astype(np.uint8)
+    frame, blank = (save(tmp_path / name, weak_column) for name in ("a.png", "blank.png"))
+    run = cli("inspect", frame, "-o", tmp_path / "out", "--calibration", f"{side}{blank}", "--json")
+    assert json.loads(run.out)["defects"] == defects
 
 
 def test_bad_input_exits_with_one_line(cli, tmp_path):

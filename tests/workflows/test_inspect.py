@@ -199,8 +199,10 @@ def test_one_coil_can_be_sent_to_another_process_and_back(tmp_path):
     assert len(sent.gallery.crops) == 4
 
 
-def test_arrays_held_do_not_grow_with_the_strip(tmp_path):
-    piece = spotted(2048, 2048)
+def test_arrays_held_do_not_grow_with_the_strip(tmp_path, monkeypatch):
+    monkeypatch.setattr("coilsight.io.bands.BAND_BYTES", 1 << 19)
+    monkeypatch.setattr(inspect_coils, "_BATCH_CANDIDATES", 500)
+    piece = spotted(1024, 1024)
 
     def peak(name, count):
         np.save(tmp_path / f"{name}.npy", np.tile(piece, (count, 1)))
@@ -211,7 +213,7 @@ def test_arrays_held_do_not_grow_with_the_strip(tmp_path):
         return most - defects.estimated_size()
 
     peak("warm", 1)
-    assert peak("long", 40) < peak("short", 10) + 2e6
+    assert peak("long", 50) < peak("short", 5) + 2e6
 
 
 def test_earlier_results_are_replaced_only_when_asked(tmp_path):

@@ -91,7 +91,7 @@ def inspect(
             threshold=threshold,
             min_confidence=min_confidence,
             bits=bits,
-            calibration=dict(map(_side_and_file, calibration or [])),
+            calibration=_files_by_side(calibration or []),
             backlit=backlit,
             mirrored=mirrored or (),
             crops=crops,
@@ -115,7 +115,14 @@ def doctor(as_json: AsJson = False) -> None:
     raise typer.Exit(0 if result.healthy else 1)
 
 
-def _side_and_file(option: str) -> tuple[str, str]:
-    """Split `top=white.png`. A file without a side serves both."""
-    side, _, file = option.partition("=")
-    return (side.lower(), file) if side.lower() in ("top", "bottom") else ("both", option)
+def _files_by_side(options: list[str]) -> dict[str, str]:
+    """Read `top=white.png`. A file without a side serves every side that has none of its own."""
+    sides = ("top", "bottom", "both")
+    files: dict[str, str] = {}
+    for option in options:
+        side, equals, file = option.partition("=")
+        if equals and side.lower() in sides:
+            files[side.lower()] = file
+        else:
+            files = dict.fromkeys(sides, option) | files
+    return files

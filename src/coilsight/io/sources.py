@@ -19,6 +19,7 @@ _LEAST_STRIDE = 10
 """Numbers that all advance by multiples of this much or more count rows or millimetres, not frames."""
 
 _LEAST_TIMESTAMP = 100_000
+_MOST_LOST = 10**7
 
 
 @dataclass(frozen=True)
@@ -219,12 +220,16 @@ def _find_counter(files: Sequence[Path]) -> dict[Path, int] | None:
     if len(fields) < 2:
         return None
     shortest = min(map(len, fields.values()))
+    patterns = Counter(re.sub(r"[0-9]+", "0", file.stem.casefold()) for file in fields)
+    alike = max(patterns.values()) > len(fields) / 2
     best, best_step = None, float("inf")
     for place in range(-shortest, shortest):
         counts = [numbers[place] for numbers in fields.values()]
         steps = [after - before for before, after in pairwise(counts)]
         is_clock = counts[0] >= _LEAST_TIMESTAMP and min(steps) > 1 and _stride(counts) == 1
-        if min(steps) >= 0 and 0 < median(steps) < best_step and not is_clock:
+        # In names that are not alike, such as hashes, a number must prove itself by counting one by one.
+        rises = min(steps) >= 0 if alike else min(steps) == 1 and median(steps) < 2
+        if rises and max(steps) < _MOST_LOST and 0 < median(steps) < best_step and not is_clock:
             best, best_step = dict(zip(fields, counts, strict=True)), median(steps)
     return best
 

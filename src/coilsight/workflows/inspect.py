@@ -275,8 +275,8 @@ def _coil_table(views: Sequence[View], size: PixelSize | None) -> pl.DataFrame:
 
 def _in_order(table: pl.DataFrame, coils: pl.DataFrame, side: str, *then: str) -> pl.DataFrame:
     """Empty `table` into a sorted one, a column at a time; `sort` would hold it three times over."""
-    keys = pl.col("coil").cast(pl.Enum(coils["coil"])), pl.col(side).cast(pl.Enum(SIDES)), *then
-    order = table.select(pl.arg_sort_by(keys, maintain_order=True)).to_series()
+    keys = pl.col("coil").cast(pl.Enum(coils["coil"])), pl.col(side).cast(pl.Enum(SIDES))
+    order = table.select(pl.arg_sort_by(*keys, *then, maintain_order=True)).to_series()
     return pl.DataFrame([table.drop_in_place(name).gather(order) for name in table.columns])
 
 
