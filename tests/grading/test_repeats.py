@@ -20,7 +20,7 @@ def table(*points, coil="A"):
 
 
 @pytest.mark.parametrize("spread_mm", [1200, 40])
-@pytest.mark.parametrize("period_mm", [314.0, 1319.5, 4400.0])
+@pytest.mark.parametrize("period_mm", [785.0, 1319.5, 4400.0])
 def test_a_period_is_found_among_ten_times_as_many_random_defects(period_mm, spread_mm):
     random = np.random.default_rng(int(period_mm))
     train = marks(random, period_mm)

@@ -6,7 +6,7 @@ import polars as pl
 from coilsight.grading.checks import Check, beyond
 from coilsight.grading.filters import OneOf, select
 from coilsight.grading.joins import some
-from coilsight.grading.measures import KINDS, Measure, Reading
+from coilsight.grading.measures import KINDS, Measure
 from coilsight.grading.sets import STRIP_POSITION, DefectSets, Ints, Mask, offsets_of
 from coilsight.grading.wording import describe, figure
 
@@ -69,51 +69,47 @@ def _place(sets: DefectSets, rows: Ints) -> tuple[float | None, float | None, st
     return first, last, f" at {span} m"
 
 
-def _broken_words(reading: Reading, coil: int, too_high: bool) -> str:
-    value = reading.low[coil] if too_high else reading.high[coil]
-    exact = reading.low[coil] == reading.high[coil]
-    return ("" if exact else "at least " if too_high else "at most ") + figure(value)
+def _broken_words(sets: DefectSets, rows: Ints, value: str, bound: str, place: str) -> str:
+    words = f"is {value} ({bound}){place}"
+    if "defect" in sets.table.columns and len(rows):
+        numbers = sets.table["defect"].gather(sets.table_rows[rows]).sort()
+        words += f", defect{'s' * (len(rows) > 1)} {some(numbers)}"
+    return words
+
+
+def _open_words(unknown: list[str], exact: bool, bound: str) -> str:
+    if unknown:
+        why = f"{' and '.join(unknown)} {'are' if len(unknown) > 1 else 'is'} unknown"
+    else:
+        why = "not all of the strip was seen" if exact else "the search stopped early"
+    return f"may be past its limit ({bound}), as {why}"
 
 
 def explain(name: str, cause: Check, coils: Mask, sets: DefectSets, surely: bool) -> pl.DataFrame:
     """A finding for each of `coils`, on which the measured rule `cause` is broken or, if not `surely`, open."""
     rule, reading = cause.rule, cause.reading
     assert reading is not None
-    measure, words = rule.taken, describe(rule.taken, sets.position)
+    words, rows = describe(rule.taken, sets.position), reading.rows
     too_high = beyond(reading.low if surely else reading.high, rule.max, 1)
-    if surely:
-        rows, offsets = _offenders(reading.rows, sets, coils)
-    else:
-        members = select(measure.where, sets)[1]
-        lacking = unknowns(measure, sets, members)
-        rows, offsets = _offenders(np.flatnonzero(members), sets, coils)
-    numbers = sets.table["defect"] if "defect" in sets.table.columns else None
+    values = np.where(too_high, reading.low, reading.high) if surely else reading.value
+    if not surely:
+        members = select(rule.taken.where, sets)[1]
+        lacking, rows = unknowns(rule.taken, sets, members), np.flatnonzero(members)
+    rows, offsets = _offenders(rows, sets, coils)
     found = []
     for coil in np.flatnonzero(coils).tolist():
-        own = rows[offsets[coil] : offsets[coil + 1]]
-        limit = (rule.max if too_high[coil] else rule.min) or 0.0
-        bound = f"{'max' if too_high[coil] else 'min'} {figure(limit)}"
-        first, last, place = _place(sets, own)
-        table_rows = sets.table_rows[own]
-        if surely:
-            value = reading.low[coil] if too_high[coil] else reading.high[coil]
-            reason = f"{words} is {_broken_words(reading, coil, too_high[coil])} ({bound}){place}"
-            if numbers is not None and len(own):
-                listed = some(numbers.gather(table_rows).sort().to_list())
-                reason += f", defect{'s' * (len(own) > 1)} {listed}"
-        else:
-            value = reading.value[coil]
-            unknown = [what for what, where in lacking.items() if where[coil]]
-            why = (
-                "not all of the strip was seen"
-                if reading.low[coil] == reading.high[coil]
-                else "the search stopped early"
-            )
-            why = f"{' and '.join(unknown)} {'are' if len(unknown) > 1 else 'is'} unknown" if unknown else why
-            reason = f"{words} may be past its limit ({bound}), as {why}"
-        reason = f"{name}: {reason}" if name else reason
-        status = "broken" if surely else "open"
-        found.append(
-            (coil, name or words, status, words, value, limit, first, last, table_rows.tolist(), reason)
+        own, exact = rows[offsets[coil] : offsets[coil + 1]], reading.low[coil] == reading.high[coil]
+        key, limit, hedge = (
+            ("max", rule.max, "at least ") if too_high[coil] else ("min", rule.min, "at most ")
         )
-    return pl.DataFrame(found, schema=FINDINGS, orient="row").fill_nan(None)
+        bound = f"{key} {figure(limit or 0)}"
+        first, last, place = _place(sets, own)
+        if surely:
+            state = _broken_words(sets, own, ("" if exact else hedge) + figure(values[coil]), bound, place)
+        else:
+            state = _open_words([what for what, where in lacking.items() if where[coil]], exact, bound)
+        reason, status = f"{name}: " * bool(name) + f"{words} {state}", "broken" if surely else "open"
+        found.append((coil, name or words, status, words, values[coil], limit, first, last, [], reason))
+    listed = pl.Series(np.split(sets.table_rows[rows], offsets[:-1][coils][1:]), dtype=pl.List(pl.Int64))
+    table = pl.DataFrame(found, schema=FINDINGS, orient="row").fill_nan(None)
+    return table.with_columns(rows=listed)

@@ -18,7 +18,7 @@ class Unmatched(NamedTuple):
     only_second: list[str]
 
 
-def some(names: Sequence[object]) -> str:
+def some(names: Sequence[object] | pl.Series) -> str:
     """The first few of a list, for a message."""
     more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     return ", ".join(map(str, names[:_SHOWN])) + more

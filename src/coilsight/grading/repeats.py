@@ -23,6 +23,7 @@ _SEEN = 0.7
 _JITTERS_MM = (1.0, 4.0, 16.0, 64.0)
 """Standard deviations of a mark's position that are tried, while they are small beside the period."""
 _PARTNERS = 48
+_BUSY_LANE = 300
 _TRIAL_TURNS = 60
 _LEAST_MARKS = 5
 
@@ -104,6 +105,15 @@ def _follow(
     return best, best_marks, best_period
 
 
+@njit(cache=True, nogil=True, inline="always")
+def _nearest(along: Floats, start: int, place: float) -> int:
+    """The row nearest to `place`, looking no further back than `start`, and not far ahead."""
+    stop = min(start + 4 * _PARTNERS, len(along) - 1)
+    while start < stop and along[start] + along[start + 1] < 2 * place:
+        start += 1
+    return start
+
+
 @njit(cache=True, nogil=True)
 def _propose(lane: Floats, seeds: Mask, limits: tuple[float, float, float]) -> tuple[Floats, int]:
     """For each seed the score, period and jitter of its best proposal; and the number of proposals."""
@@ -111,22 +121,35 @@ def _propose(lane: Floats, seeds: Mask, limits: tuple[float, float, float]) -> t
     proposals, tried = np.zeros((len(lane), 3)), 0
     free, found = np.ones(len(lane), np.bool_), np.empty((_TRIAL_TURNS, 2), np.int64)
     explained = np.zeros(len(lane), np.bool_)
-    first = 0
+    # In a busy lane a train must be long to stand out, so somewhere it has several marks in a row.
+    in_a_row = (len(lane) > _BUSY_LANE) + (len(lane) > 5 * _BUSY_LANE)
+    along, first = lane[:, 0].copy(), 0
     for seed in range(len(lane)):
         while first < len(lane) and lane[first, 0] - lane[seed, 0] < shortest:
             first += 1
         if not seeds[seed] or explained[seed]:
             continue
+        third = fourth = min(first, len(lane) - 1)
         for partner in range(first, min(first + _PARTNERS, len(lane))):
-            period = lane[partner, 0] - lane[seed, 0]
+            period = along[partner] - along[seed]
             if period > longest:
                 break
             if abs(lane[partner, 1] - lane[seed, 1]) > half_width:
                 continue
+            least_jitter = 0.0
+            if in_a_row:
+                third = _nearest(along, third, along[partner] + period)
+                least_jitter = abs(along[third] - along[partner] - period) / 4
+            if in_a_row > 1:
+                expected = along[third] + (along[third] - along[seed]) / 2
+                fourth = _nearest(along, fourth, expected)
+                least_jitter = max(least_jitter, abs(along[fourth] - expected) / 3)
             for jitter in _JITTERS_MM:
-                if jitter > _JITTERS_MM[0] and (jitter > period / 30 or jitter * lane[partner, 2] > 0.15):
+                if jitter > _JITTERS_MM[0] and (jitter > period / 30 or jitter * lane[partner, 2] > 0.1):
                     break
                 tried += 1
+                if jitter < least_jitter:
+                    continue
                 score, marks, _ = _follow(
                     lane, free, partner, period, (jitter, half_width, _TRIAL_TURNS, 8.0), found
                 )

@@ -265,6 +265,8 @@ def load_tables(
         list(dict.fromkeys([*PLACING_COLUMNS, *numbers])),
     )
     found = load_table(defects, "defects", profile, required=["coil"], text=texts, numbers=measured)
+    if header := find_header("defect", found.columns, names[0]):
+        found = found.rename({header: "defect"})
     found = _with_classes(_with_sides(found, "side", profile, names[0]), profile)
     marked = found["coil"].unique().sort().to_list()
     listed = (

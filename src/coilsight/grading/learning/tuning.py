@@ -157,6 +157,8 @@ class Tuner:
         best = self.fit(rule.measure, rule.sign)
         for place in range(len(self.words.knobs(best.measure))):
             knob = self.words.knobs(best.measure)[place]
+            if knob.value in (0, 1):  # An origin or a plain weight is as round as can be.
+                continue
             low, high = self._edge(knob, best, -1), self._edge(knob, best, 1)
             choices = [roundest(low, high), *(float(f"{knob.value:.{digits}g}") for digits in range(3, 9))]
             tries = (self.fit(knob.turn(value), best.sign) for value in choices)

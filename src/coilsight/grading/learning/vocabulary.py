@@ -111,6 +111,9 @@ class Vocabulary:
                 > 0.7
             ):
                 break
+        if self.on_strip:  # A circle that is wider than the strip is a window in disguise.
+            high = min(high, float(np.ptp(sets.numbers("cross_mm"))) or high)
+            low = min(low, high)
         return sorted({_near(float(radius), 0.08) for radius in np.geomspace(low, high, _RADII)})
 
     def _quantities(self) -> Iterator[Quantity]:
