@@ -110,6 +110,7 @@ def explain(name: str, cause: Check, coils: Mask, sets: DefectSets, surely: bool
             state = _open_words([what for what, where in lacking.items() if where[coil]], exact, bound)
         reason, status = f"{name}: " * bool(name) + f"{words} {state}", "broken" if surely else "open"
         found.append((coil, name or words, status, words, values[coil], limit, first, last, [], reason))
-    listed = pl.Series(np.split(sets.table_rows[rows], offsets[:-1][coils][1:]), dtype=pl.List(pl.Int64))
+    parts = np.split(sets.table_rows[rows], offsets[:-1][coils][1:])
+    listed = pl.Series([pl.Series(part) for part in parts], dtype=pl.List(pl.Int64))
     table = pl.DataFrame(found, schema=FINDINGS, orient="row").fill_nan(None)
     return table.with_columns(rows=listed)

@@ -116,9 +116,9 @@ def _nearest(along: Floats, start: int, place: float) -> int:
 
 @njit(cache=True, nogil=True)
 def _propose(lane: Floats, seeds: Mask, limits: tuple[float, float, float]) -> tuple[Floats, int]:
-    """For each seed the score, period and jitter of its best proposal; and the number of proposals."""
+    """For each seed the score and period of its best proposal; and the number of proposals."""
     shortest, longest, half_width = limits
-    proposals, tried = np.zeros((len(lane), 3)), 0
+    proposals, tried = np.zeros((len(lane), 2)), 0
     free, found = np.ones(len(lane), np.bool_), np.empty((_TRIAL_TURNS, 2), np.int64)
     explained = np.zeros(len(lane), np.bool_)
     # In a busy lane a train must be long to stand out, so somewhere it has several marks in a row.
@@ -154,7 +154,7 @@ def _propose(lane: Floats, seeds: Mask, limits: tuple[float, float, float]) -> t
                     lane, free, partner, period, (jitter, half_width, _TRIAL_TURNS, 8.0), found
                 )
                 if score > proposals[seed, 0] and marks + 2 >= _LEAST_MARKS:
-                    proposals[seed, 0], proposals[seed, 1], proposals[seed, 2] = score, period, jitter
+                    proposals[seed, 0], proposals[seed, 1] = score, period
                     if score > 40:  # These marks would only propose the same train again.
                         for mark in range(marks):
                             explained[found[mark, 0]] = True
@@ -209,19 +209,18 @@ def _trains(along: Floats, across: Floats, search: Search) -> list[tuple[Ints, f
         rows, lane, _ = lanes[number]
         if not free[rows[seed]]:
             continue
-        _, period, jitter = proposed[number][0][seed]
+        period = proposed[number][0][seed, 1]
         # The proposal may have skipped turns, or have hit on every other one.
         periods = [
             period * factor
             for factor in (1, 2, *(1 / np.arange(2, 9)))
             if limits[0] <= period * factor <= limits[1]
         ]
-        jitters = [each for each in _JITTERS_MM if jitter <= each <= 4 * jitter]
         unused = free[rows]
         tries = [
             _whole_train(lane, unused, seed, each, spread, limits[2])
             for each in periods
-            for spread in jitters
+            for spread in _JITTERS_MM
         ]
         score, marks, turns = max(tries, key=lambda train: train[0])
         if score > threshold and len(marks) >= _LEAST_MARKS:

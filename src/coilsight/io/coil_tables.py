@@ -267,6 +267,8 @@ def load_tables(
     found = load_table(defects, "defects", profile, required=["coil"], text=texts, numbers=measured)
     if header := find_header("defect", found.columns, names[0]):
         found = found.rename({header: "defect"})
+        if found.schema["defect"].is_float():  # As spreadsheets store whole numbers.
+            found = found.cast({"defect": pl.Int64}, strict=False)
     found = _with_classes(_with_sides(found, "side", profile, names[0]), profile)
     marked = found["coil"].unique().sort().to_list()
     listed = (
