@@ -49,7 +49,9 @@ def tile(ink: np.ndarray) -> np.ndarray:
         crop = Image.fromarray((ink[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1] * 255).astype(np.uint8))
         width, height = (max(round(size * _TILE_INK / max(crop.size)), 1) for size in crop.size)
         top, left = (SIDE - height) // 2, (SIDE - width) // 2
-        out[top : top + height, left : left + width] = crop.resize((width, height), Image.Resampling.BILINEAR)
+        out[top : top + height, left : left + width] = np.asarray(
+            crop.resize((width, height), Image.Resampling.BILINEAR)
+        )
     return out
 
 

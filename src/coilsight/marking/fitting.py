@@ -16,9 +16,9 @@ from coilsight.marking.strips import MEAN_GREY
 
 Progress = Callable[[str, float], None]
 
-_POOL_SIZE = 100_000
-_PACE = {"cuda": (2, 512), "cpu": (8, 32)}
-"""Steps for each round of fresh examples, and strips in a step. A CPU cannot afford to see each example often."""
+_POOL_SIZE = 60_000
+_PACE = {"cuda": (2, 256, 96), "cpu": (6, 12, 5)}
+"""Steps for each round of fresh examples, and strips and windows in a step."""
 
 
 def fit_networks(
@@ -40,17 +40,17 @@ def fit_networks(
     torch.backends.cudnn.benchmark = True
     finder, reader = FinderNet(), LineNet()
     both = nn.ModuleList([finder, reader]).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    steps, batch = _PACE[device.type]
+    steps, strip_count, window_count = _PACE[device.type]
     step = _descent(both, rate=4e-3, decay=0.05)
     windows, strips = _Pool(device), _Pool(device)
     share, started, pictures = 0.5 / rounds, 0.0, 0
     for done, examples in enumerate(fresh, 1):
         windows.add(examples.windows, examples.boxes)
-        strips.add(examples.strips, examples.labels)
+        strips.add(examples.strips, examples.labels, examples.places)
         for _ in range(steps):
             with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
-                finding = _finder_loss(finder, *windows.batch(batch // 4))
-                reading = _line_loss(reader, *strips.batch(batch))
+                finding = _finder_loss(finder, *windows.batch(window_count))
+                reading = _line_loss(reader, *strips.batch(strip_count), guidance=max(1 - 2.5 * share, 0))
             step(finding + reading, share)
         started = started or time.monotonic()  # The first round is slow, with the device starting up.
         pictures += len(examples.windows)
@@ -73,10 +73,11 @@ def adapt_line_network(
     for done in range(steps):
         examples = draw(done)
         order = torch.randperm(len(examples.strips))
-        strips, labels = (
-            torch.from_numpy(array)[order].to(device) for array in (examples.strips, examples.labels)
+        batch = (
+            torch.from_numpy(array)[order].to(device)
+            for array in (examples.strips, examples.labels, examples.places)
         )
-        step(_line_loss(reader, strips, labels), (done + 0.5) / steps)
+        step(_line_loss(reader, *batch, guidance=0), (done + 0.5) / steps)
         progress("Training", (done + 1) / steps)
     return to_onnx(reader)
 
@@ -115,18 +116,42 @@ class _Pool:
 
 
 def _descent(network: nn.Module, *, rate: float, decay: float) -> Callable[[Tensor, float], None]:
-    """A function that steps down a loss, given the share of training done: the rate warms up, then falls to 0."""
-    parameters = list(network.parameters())
-    optimiser = torch.optim.AdamW(parameters, rate, betas=(0.9, 0.98), weight_decay=decay)
+    """A function that steps down a loss, given the share of training done: the rate warms up, then falls to 0.
+
+    Kernels move along their orthogonalised momentum, as in Jordan's Muon, and the rest by Adam.
+    """
+    parameters = dict(network.named_parameters())
+    kernels = [parameters.pop(name) for name in list(parameters) if name.endswith("conv.weight")]
+    momenta = [torch.zeros_like(kernel) for kernel in kernels]
+    adam = torch.optim.Adam(parameters.values(), rate, betas=(0.9, 0.98))
 
     def step(loss: Tensor, share: float) -> None:
-        optimiser.param_groups[0]["lr"] = rate * min(share / 0.03, 1 - share)
-        optimiser.zero_grad()
+        adam.param_groups[0]["lr"] = now = rate * min(share / 0.02, 1 - share)
+        network.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(parameters, 5.0)
-        optimiser.step()
+        nn.utils.clip_grad_norm_(network.parameters(), 5.0)
+        adam.step()
+        with torch.no_grad():
+            for kernel, momentum in zip(kernels, momenta, strict=True):
+                assert kernel.grad is not None
+                direction = _orthogonalised(
+                    kernel.grad.lerp(momentum.lerp_(kernel.grad, 0.07), 0.93).flatten(1)
+                )
+                kernel.mul_(1 - now * decay)
+                kernel.sub_(direction.reshape(kernel.shape), alpha=now * 0.2 * max(direction.shape) ** 0.5)
 
     return step
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """The matrix with its singular values brought near 1, by Newton-Schulz iteration."""
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(4):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(
+            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
+        )
+    return matrix
 
 
 def _vary(strips: Tensor) -> Tensor:
@@ -136,23 +161,30 @@ def _vary(strips: Tensor) -> Tensor:
     return ((strips.float() - MEAN_GREY) * gain + MEAN_GREY).clamp(1, 255) * (strips > 0)
 
 
-def _line_loss(reader: LineNet, strips: Tensor, labels: Tensor) -> Tensor:
-    """CTC on three quarters of the batch. The rest is turned over, so that the network learns which way is up."""
+def _line_loss(reader: LineNet, strips: Tensor, labels: Tensor, places: Tensor, *, guidance: float) -> Tensor:
+    """CTC on three quarters of the batch. The rest is turned over, so that the network learns which way is up.
+
+    `guidance` weighs each symbol's loss at its true place, which spares CTC the slow search for the symbols.
+    """
     kept = len(strips) - len(strips) // 4
     strips = _vary(strips).roll(int(torch.randint(-2, 3, ())), 2)
     logits = reader(torch.cat([strips[:kept], strips[kept:].flip(1, 2)])).float()
     lengths = (labels > 0).sum(1)
     symbols = logits[:kept, :, :-1].log_softmax(2).transpose(0, 1)
-    columns = [len(symbols)] * kept
+    columns = torch.full((kept,), len(symbols))
     reading = functional.ctc_loss(
-        symbols, labels[:kept].long(), columns, lengths[:kept].tolist(), reduction="sum", zero_infinity=True
+        symbols, labels[:kept].long(), columns, lengths[:kept].cpu(), reduction="sum", zero_infinity=True
     )
+    if guidance:
+        rows = torch.arange(kept, device=strips.device)[:, None]
+        placed = symbols[places[:kept].long() // 4, rows, labels[:kept].long()]
+        reading = reading - guidance * (placed * (places[:kept] > 0)).sum()
     # Padding says nothing of direction, and strips are padded less when they are read.
     inside = strips.amax(1)[:, 2::4] > 0
     inside = torch.cat([inside[:kept], inside[kept:].flip(1)])
     upright = (logits[..., -1] * inside).sum(1) * UPRIGHT_GAIN
     direction = functional.softplus(-upright[:kept]).mean() + functional.softplus(upright[kept:]).mean()
-    return reading / kept / 3 + direction / 2
+    return reading / kept / 6 + direction / 2
 
 
 def _finder_loss(finder: FinderNet, windows: Tensor, boxes: Tensor) -> Tensor:

@@ -32,10 +32,11 @@ class GaborBasis:
         # condition number in the normal equations.
         solver = np.linalg.pinv(self.functions)
         self._solver = solver - solver.mean(axis=0)
+        self._single_solver = np.ascontiguousarray(self._solver, np.float32)
 
     def coefficients(self, pictures: np.ndarray) -> np.ndarray:
         """(n, pixels) to (n, functions), in float64 for float64 pictures and otherwise in float32."""
-        return pictures @ (self._solver if pictures.dtype == np.float64 else self._solver.astype(np.float32))
+        return pictures @ (self._solver if pictures.dtype == np.float64 else self._single_solver)
 
     def reconstruct(self, coefficients: np.ndarray) -> np.ndarray:
         """(n, functions) to the filtered pictures, (n, pixels)."""

@@ -60,10 +60,11 @@ class GaborFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.basis_ = gabor_basis(self.shape_, self.level, self.angles)
         coefficients = self.basis_.coefficients(pixels)
         self._n_features_out = width = coefficients.shape[1]
-        self.mean_, self.scale_ = whitening(coefficients) if self.whiten else (np.zeros(width), np.eye(width))
+        mean, scale = whitening(coefficients) if self.whiten else (np.zeros(width), np.eye(width))
         if self.quantise:
-            reach = np.abs((coefficients - self.mean_) @ self.scale_).max(axis=0)
-            self.scale_ = self.scale_ * 127 / np.where(reach > 0, reach, 1)
+            reach = np.abs((coefficients - mean) @ scale).max(axis=0)
+            scale = scale * 127 / np.where(reach > 0, reach, 1)
+        self.mean_, self.scale_ = mean, scale
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:

@@ -16,7 +16,7 @@ from coilsight.marking.backprop import softmax
 from coilsight.marking.characters import SIDE, normalise
 from coilsight.marking.gabor import gabor_basis
 
-_SHARPNESS = 80.0
+_SHARPNESS = 90.0
 """The logit that a whole unit of match is worth."""
 _CHUNK = 512
 
@@ -36,7 +36,8 @@ def _contrast(pixels: np.ndarray) -> np.ndarray:
 
 def _boundaries(pixels: np.ndarray) -> np.ndarray:
     """Contrast in eight directions, pooled by overlapping receptive fields on a 6 x 6 grid."""
-    down, right = np.gradient(_contrast(pixels).reshape(-1, SIDE, SIDE), axis=(1, 2))
+    pictures = _contrast(pixels).reshape(-1, SIDE, SIDE)
+    down, right = (np.asarray(np.gradient(pictures, axis=axis)) for axis in (1, 2))
     slopes = np.stack([down, right, (down + right) * 0.7071, (down - right) * 0.7071], axis=1)
     fields = np.exp(-(((np.arange(SIDE) - np.linspace(3, SIDE - 4, 6)[:, None]) / 3.5) ** 2)).astype(
         np.float32
@@ -62,16 +63,16 @@ class MemorySettings:
     match: Literal["correlation", "relevance"] = "correlation"
     """`relevance` discounts the pixels in which a stored pattern's examples have disagreed."""
     learn: Literal["replace", "average"] = "average"
-    vigilance: float = 0.96
+    vigilance: float = 0.95
     """The match that an example needs to join a stored pattern. Otherwise it starts a new one."""
-    familiar: float = 0.88
+    familiar: float = 0.84
     """The match below which a character is more likely unknown than known."""
 
 
 PRESETS = {
-    "ART-1": MemorySettings("binary", "correlation", "replace", 0.85),
-    "ART-2": MemorySettings("contrast", "correlation", "average", 0.9),
-    "CORT-X": MemorySettings("boundaries", "correlation", "average", 0.96),
+    "ART-1": MemorySettings("binary", "correlation", "replace", 0.8),
+    "ART-2": MemorySettings("contrast", "correlation", "average", 0.85),
+    "CORT-X": MemorySettings("boundaries", "correlation", "average", 0.95),
     "FAUST": MemorySettings("binary", "relevance", "average", 0.9),
     "FAUST, Gabor-filtered": MemorySettings("gabor", "relevance", "average", 0.95),
 }
@@ -142,5 +143,6 @@ class Memory:
         if self.settings.match == "relevance":
             votes = 2 * patterns - 1
             return ((2 * seen - 1) @ votes.T / np.abs(votes).sum(axis=1) + 1) / 2
+        seen, patterns = (each - each.mean(axis=1, keepdims=True) for each in (seen, patterns))
         lengths = [np.sqrt(np.einsum("ij,ij->i", each, each)) + 1e-9 for each in (seen, patterns)]
         return seen @ patterns.T / np.outer(*lengths)

@@ -1,6 +1,6 @@
 """The ID reader: a photo in, a code or a refusal out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -78,7 +78,7 @@ class Reader:
         if max(picture.shape) < 2 * min(picture.shape) and all(
             box.length < _LONE_CHARACTER * box.height for box in boxes
         ):
-            whole = LineBox(0, 0, *picture.shape, 0)
+            whole = LineBox(0, 0, picture.shape[1], picture.shape[0], 0)
             return judge([Line(whole, self.splitter.guess_character(picture))], 1)
         taught = judge([Line(box, self.splitter.guess(picture, box)) for box in boxes], 2)
         return _reconcile(general, taught, lines) if self.network else taught
@@ -97,7 +97,10 @@ class Reader:
 
     @classmethod
     def _from_entries(cls, entries: Entries) -> "Reader":
-        kinds = {"memory.json": Memory.from_entries, "backprop.json": CharacterNetwork.from_entries}
+        kinds: dict[str, Callable[[Entries], Memory | CharacterNetwork]] = {
+            "memory.json": Memory.from_entries,
+            "backprop.json": CharacterNetwork.from_entries,
+        }
         splitter = next((Splitter(build(entries)) for name, build in kinds.items() if name in entries), None)
         network = LineNetwork(entries["lines.onnx"]) if "lines.onnx" in entries or not splitter else None
         return cls(Finder(entries["finder.onnx"]), network, splitter)

@@ -91,18 +91,19 @@ def split_known(ink: np.ndarray, count: int) -> list[np.ndarray]:
 
 def line_ink(picture: np.ndarray, box: LineBox) -> np.ndarray:
     """How much ink each pixel of a line holds, from 0 to 1, whatever the polarity and the lighting."""
-    strip = cut_line(picture, box, margin=0.6, zoom=_ZOOM)
+    strip = cut_line(picture, box, margin=0.4, zoom=_ZOOM)
     inside = strip > 0
     if not inside.any():
         return np.zeros(strip.shape, np.float32)
     grey = strip.astype(np.float32) - np.median(strip[inside])
     grey = ndimage.gaussian_filter(grey * inside, 1.0)
     margin = (STRIP_ROWS - TEXT_ROWS) * _ZOOM // 2 - 4
-    spans = [ndimage.white_tophat(sign * grey, _HEIGHT // 2) for sign in (1, -1)]
-    # The wrong polarity takes the spaces between strokes for ink. Those are at the ground's level.
-    ink = max(spans, key=lambda span: (span * np.abs(grey))[margin:-margin].sum())
+    # Ink is rarer than metal, so it skews the fine detail its way.
+    detail = (grey - ndimage.uniform_filter(grey, _HEIGHT))[inside]
+    limit = np.percentile(np.abs(detail), 95)
+    ink = ndimage.white_tophat(grey * np.sign((detail.clip(-limit, limit) ** 3).sum()), _HEIGHT // 2)
     ink[:margin] = ink[-margin:] = 0
-    return np.clip(ink / max(np.percentile(ink[inside], 96), 1) * 2.2 - 0.7, 0, 1)
+    return np.clip(ink / max(np.percentile(ink[inside], 96), 1) * 2.0 - 0.6, 0, 1)
 
 
 def compose_line(tiles: list[np.ndarray], gaps: list[int]) -> np.ndarray:

@@ -70,7 +70,15 @@ def cut_window(
 ) -> np.ndarray:
     """A strip of `shape` around `centre` and turned with it, whose rows and columns lie `step` pixels apart."""
     values = np.empty(shape, np.float32)
-    _resample(picture, float(centre.row), float(centre.col), float(centre.angle), *map(float, step), values)
+    _resample(
+        picture,
+        float(centre.row),
+        float(centre.col),
+        float(centre.angle),
+        float(step[0]),
+        float(step[1]),
+        values,
+    )
     return _standardise(values)
 
 

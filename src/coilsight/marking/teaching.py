@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from coilsight.marking.backprop import Backprop
-from coilsight.marking.characters import distort
+from coilsight.marking.characters import distort, normalise
 from coilsight.marking.examples import MarkedPicture
 from coilsight.marking.guesses import Line, in_reading_order
 from coilsight.marking.memory import Memory
@@ -46,13 +46,15 @@ def locate(reader: Reader, picture: np.ndarray, texts: Sequence[str]) -> MarkedP
 
 def cut_characters(photos: Sequence[MarkedPicture]) -> tuple[list[np.ndarray], list[str]]:
     """The tiles and labels of the characters in located photos."""
-    tiles, labels = [], []
+    tiles: list[np.ndarray] = []
+    labels: list[str] = []
     for photo in photos:
         for box, text in zip(photo.boxes, photo.texts, strict=True):
             if cut := split_known(line_ink(photo.pixels, box), len(text)):
                 tiles += cut
                 labels += text
-    return tiles, labels
+    kept = _consistent(np.stack(tiles), np.array(labels)) if tiles else []
+    return [tiles[index] for index in kept], [labels[index] for index in kept]
 
 
 def compose_photos(
@@ -97,6 +99,18 @@ def with_font(base: Reader, splitter: Splitter, samples: Sequence[tuple[np.ndarr
     readings = [(general.read(picture).text, code) for picture, code in samples[:_TRIALS]]
     right, accepted = sum(text == code for text, code in readings), sum(bool(text) for text, _ in readings)
     return Reader(base.finder, base.network if len(readings) / 2 <= right == accepted else None, splitter)
+
+
+def _consistent(tiles: np.ndarray, labels: np.ndarray) -> list[int]:
+    """Leave out badly cut characters: those unlike all others of their label, where there are enough to judge."""
+    kept: list[int] = []
+    for label in np.unique(labels):
+        own = np.flatnonzero(labels == label)[:_MEMORY_LIMIT]
+        if len(own) >= 3:
+            nearest = np.sort(np.corrcoef(normalise(tiles[own])), axis=1)[:, -2]
+            own = own[nearest >= min(0.75, np.median(nearest))]
+        kept += own.tolist()
+    return kept
 
 
 def _likeness(line: Line, text: str) -> float:

@@ -87,7 +87,7 @@ def photograph(
             noise(rng, shape, size * rng.uniform(3, 12)) * rng.uniform(0, 0.1 + 0.2 * wear)
         )
     if rng.random() < 0.2 * wear:
-        edge = half_plane(shape, *rng.random(2) * shape, rng.uniform(0, 7))
+        edge = half_plane(shape, rng.uniform(0, shape[0]), rng.uniform(0, shape[1]), rng.uniform(0, 7))
         picture = picture * (1 - cover(edge, 0, size * rng.uniform(0.1, 1)) * rng.uniform(0.1, 0.55))
     if rng.random() < 0.8:
         blur = size * rng.uniform(0.01, 0.022 + 0.035 * wear) * rng.uniform(0.7, 1.3, 2)

@@ -1,7 +1,6 @@
 """Simulated photos of painted, printed, dotted and stamped codes on metal, with their ground truth."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -150,7 +149,7 @@ def draw_marking(
     if fault == "blank":
         return MarkedPicture(pixels, [], [])
     boxes = [box._replace(row=box.row + centre[1], col=box.col + centre[0]) for box in layout.boxes]
-    return MarkedPicture(pixels, boxes, _legible_texts(rng, layout, centre, hidden))
+    return MarkedPicture(pixels, boxes, *_legible_texts(rng, layout, centre, hidden))
 
 
 def _choose_face(rng: np.random.Generator, style: str, fonts: Fonts) -> Face:
@@ -387,14 +386,20 @@ def _add_cover(
 
 def _legible_texts(
     rng: np.random.Generator, layout: _Layout, centre: np.ndarray, hidden: np.ndarray
-) -> list[str]:
+) -> tuple[list[str], list[np.ndarray]]:
+    """What can be read of each line, with one mark for each run that cannot, and where those symbols lie."""
     hidden = np.pad(hidden, 1, constant_values=True)
     texts = [""] * len(layout.boxes)
+    centres: list[list[np.ndarray]] = [[] for _ in texts]
     for placed in layout.glyphs:
-        if placed.character not in SEPARATORS:
-            points = np.rint(placed.segments(centre).reshape(-1, 2)).astype(int) + 1
-            share = hidden[
-                points[:, 1].clip(0, hidden.shape[0] - 1), points[:, 0].clip(0, hidden.shape[1] - 1)
-            ].mean()
-            texts[placed.line] += ILLEGIBLE if share > rng.uniform(*_HIDDEN_SHARE) else placed.character
-    return [re.sub(r"\?+", ILLEGIBLE, text) for text in texts]
+        if placed.character in SEPARATORS:
+            continue
+        points = np.rint(placed.segments(centre).reshape(-1, 2)[:, ::-1]).astype(int) + 1
+        share = hidden[tuple(points.clip(0, np.subtract(hidden.shape, 1)).T)].mean()
+        symbol = ILLEGIBLE if share > rng.uniform(*_HIDDEN_SHARE) else placed.character
+        if not (symbol == ILLEGIBLE and texts[placed.line].endswith(ILLEGIBLE)):
+            texts[placed.line] += symbol
+            centres[placed.line].append(
+                (placed.origin + centre + placed.axes @ (placed.glyph.width / 2, 0.5))[::-1]
+            )
+    return texts, [np.array(line) for line in centres]
