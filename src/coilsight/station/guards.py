@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from coilsight.errors import InputError
 from coilsight.files import PathLike, read_text
+from coilsight.line.plant.access import is_loopback
 
 MAX_BODY_BYTES = 64 << 10
 LEAST_PASSWORD = 10
@@ -53,11 +54,6 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
-def _is_loopback(host: str) -> bool:
-    address = _address(host)
-    return host == "localhost" or (address is not None and address.is_loopback)
-
-
 @dataclass(frozen=True)
 class Access:
     """The address to listen on, the further `names` by which browsers may call it, and the users' passwords."""
@@ -75,7 +71,7 @@ class Access:
 
     @property
     def is_local(self) -> bool:
-        return _is_loopback(self.host)
+        return is_loopback(self.host)
 
     def answers_to(self, host: str) -> bool:
         """Whether a Host header is ours. Another site can point its own name at us, but has no bare address."""
@@ -85,7 +81,7 @@ class Access:
             return False
         if parts.netloc != host or "@" in host or not (name := parts.hostname):
             return False
-        known = _is_loopback(name) or name in map(str.lower, (self.host, *self.names))
+        known = is_loopback(name) or name in map(str.lower, (self.host, *self.names))
         return known or (not self.is_local and _address(name) is not None)
 
     def user(self, authorization: str) -> str | None:

@@ -19,14 +19,13 @@ class Health:
         self.error = "not connected yet"
         self.well_at = time.monotonic()
 
-    def set(self, error: BaseException | str = "") -> None:
+    def set(self, error: str = "") -> None:
         """Note what is wrong now, if anything. A fault is logged once, however often it is met."""
-        text = str(error) or (type(error).__name__ if isinstance(error, BaseException) else "")
-        if text and text != self.error:
-            _log.warning("%s: %s", self.name, text)
-        if not (text and self.error):
+        if error and error != self.error:
+            _log.warning("%s: %s", self.name, error)
+        if not (error and self.error):
             self.well_at = time.monotonic()
-        self.error = text
+        self.error = error
 
     def summary(self) -> dict[str, Any]:
         return {"ok": not self.error, "error": self.error or None}

@@ -62,7 +62,7 @@ class MqttLink:
             except (
                 Exception
             ) as error:  # Whatever it was, the messages are safe, and the next try may succeed.
-                self.health.set(error)
+                self.health.set(getattr(error, "strerror", None) or str(error) or type(error).__name__)
             finally:
                 if connection := client.socket():
                     connection.close()

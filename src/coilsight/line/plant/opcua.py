@@ -32,7 +32,7 @@ class OpcUa:
 
     def __init__(self, line: "Line", outputs: Outputs) -> None:
         settings = line.settings
-        self.plc = settings.plc and PlcLink(settings.plc, line.signals, settings.stale_s)
+        self.plc = settings.plc and PlcLink(settings.plc, line.signals, outputs, settings.stale_s)
         self._server = settings.opcua and OutputServer(settings.opcua, settings.name)
         self._outputs, self._values = outputs, OUTPUTS
         self._stop, self._news = asyncio.Event(), asyncio.Event()

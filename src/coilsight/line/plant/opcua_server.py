@@ -16,7 +16,7 @@ from coilsight.line.plant.identity import read_identity
 from coilsight.line.plant.outputs import OUTPUTS, Value
 from coilsight.line.plant.settings import ServerSettings
 
-NAMESPACE = "urn:coilsight:line"
+NAMESPACE = "urn:coilsight:outputs"
 
 _TYPES = {
     bool: ua.VariantType.Boolean,
@@ -83,12 +83,12 @@ class OutputServer:
         try:
             await server.start()
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise InputError(f"cannot listen on {settings.url}: {cause}; give [opcua] another url") from error
 
     async def show(self, values: Mapping[str, Value]) -> None:
         """Update the variables whose values have changed."""
-        now = datetime.now(UTC)
+        now = ua.DateTime.now(UTC)
         for name, value in values.items():
             if self._shown.get(name) != value:
                 data = ua.DataValue(ua.Variant(value, _TYPES[type(OUTPUTS[name])]), SourceTimestamp=now)

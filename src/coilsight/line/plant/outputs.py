@@ -7,7 +7,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from coilsight.line.records import ACTIONS, Alarm, FinishedCoil
+from coilsight.line.inputs import Input
+from coilsight.line.records import ACTIONS, Alarm
 from coilsight.store.database import StoreError
 from coilsight.store.store import Store
 
@@ -37,6 +38,8 @@ OUTPUTS: dict[str, Value] = {
 """Each output with its value at rest. An ID comes after the values that it stands for, and is written after them."""
 
 VERDICTS = {None: 0, "pass": 1, "hold": 2, "fail": 3}
+MAX_RESULTS = 20
+"""How many results a PLC can catch up on."""
 
 _BEAT_S = 0.5
 _BEATS = 1 << 15
@@ -63,8 +66,8 @@ class Outputs:
     def __init__(self, line: "Line", store: Store) -> None:
         self._line, self._store = line, store
         self._lock = threading.Lock()
-        self._result: Mapping[str, Any] | None = None
-        line.on_coil(self._graded)
+        self._coils: list[Mapping[str, Any]] = []
+        line.on_coil(lambda coil: self._take([vars(coil)]))
 
     def values(self) -> dict[str, Value]:
         """Every output, as it is now. It never waits for the store."""
@@ -86,39 +89,52 @@ class Outputs:
                 "alarm_message": alarm.message,
                 "alarm_id": alarm.id,
             }
-        if result := self._result:
-            values |= {
-                "result_coil": result["coil"],
-                "result_verdict": VERDICTS[result["verdict"]],
-                "result_reason": result["reason"] or "",
-                "result_id": result["key"],
-            }
-        return values
+        return values | _result(coils[-1]) if (coils := self._coils) else values
 
-    def read_result(self) -> None:
-        """Take the last result from the store, which outlasts a restart and knows of a person's verdict."""
+    def result_after(self, known_id: str | None, *, hold: bool) -> dict[str, Value]:
+        """The result outputs that follow those with an ID or, to `hold` them, those themselves.
+
+        The ID "" comes before all results. After one that is not known, only the last result is due.
+        """
+        if not (coils := self._coils):
+            return {}
+        ids = ["", *(coil["key"] for coil in coils)]
+        place = ids.index(known_id) + (not hold) if known_id in ids else len(coils)
+        return _result(coils[min(max(place, 1), len(coils)) - 1])
+
+    def read_results(self) -> None:
+        """Take the last results from the store, which outlasts a restart and knows of a person's verdict."""
         try:
-            for row in self._store.coils.search(line=self._line.settings.name, limit=1):
-                if row["state"] != "imported":
-                    self._offer(row)
+            rows = self._store.coils.search(line=self._line.settings.name, limit=MAX_RESULTS)
         except StoreError as error:  # The line has an alarm for that.
             _log.debug("%s", error)
+        else:
+            self._take([row for row in rows if row["state"] != "imported"])
 
     def _inputs_stale(self) -> bool:
         """An input that the PLC has never sent is stale too."""
         signals, plc = self._line.signals, self._line.settings.plc
-        inputs = {"coil_id": signals.coil_id, "speed": signals.speed_m_s, "weld": signals.weld}
+        inputs: dict[str, Input[Any]] = {
+            "coil_id": signals.coil_id,
+            "speed": signals.speed_m_s,
+            "weld": signals.weld,
+        }
         return any(
             each.fresh is None
             for name, each in inputs.items()
             if each.last is not None or (plc and getattr(plc, name))
         )
 
-    def _graded(self, coil: FinishedCoil) -> None:
-        self._offer(vars(coil))
-
-    def _offer(self, result: Mapping[str, Any]) -> None:
+    def _take(self, coils: Sequence[Mapping[str, Any]]) -> None:
         with self._lock:
-            known = self._result
-            if not known or known["key"] == result["key"] or known["started_at"] <= result["started_at"]:
-                self._result = result
+            by_key = {coil["key"]: coil for coil in (*self._coils, *coils)}
+            self._coils = sorted(by_key.values(), key=lambda coil: coil["started_at"])[-MAX_RESULTS:]
+
+
+def _result(coil: Mapping[str, Any]) -> dict[str, Value]:
+    return {
+        "result_coil": coil["coil"],
+        "result_verdict": VERDICTS[coil["verdict"]],
+        "result_reason": coil["reason"] or "",
+        "result_id": coil["key"],
+    }

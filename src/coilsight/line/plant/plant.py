@@ -50,7 +50,7 @@ class Plant:
         """Only a port that is taken is an error. A PLC or broker that is down is tried until it answers."""
         with ExitStack() as started:
             if outputs := self._outputs:
-                outputs.read_result()
+                outputs.read_results()
                 stop = threading.Event()
                 reader = threading.Thread(
                     target=_follow, args=(outputs, stop), name="line result", daemon=True
@@ -83,4 +83,4 @@ class Plant:
 
 def _follow(outputs: Outputs, stop: threading.Event) -> None:
     while not stop.wait(RETRY_S):
-        outputs.read_result()
+        outputs.read_results()

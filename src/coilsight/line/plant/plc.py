@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,33 +12,26 @@ from asyncua import Client, Node, ua
 from asyncua.crypto import security_policies
 
 from coilsight.errors import InputError
+from coilsight.line.inputs import Input
 from coilsight.line.plant.identity import read_certificate, read_identity
 from coilsight.line.plant.link import RETRY_S, TIMEOUT_S, Health
-from coilsight.line.plant.outputs import OUTPUTS, Value
+from coilsight.line.plant.outputs import OUTPUTS, Outputs, Value
+from coilsight.line.plant.plc_writer import PlcWriter
 from coilsight.line.plant.settings import SPEED_UNITS, PlcSettings
 from coilsight.line.signals import Signals
-
-MAX_TEXT_BYTES = 254
-"""The longest string of an S7."""
 
 _INPUTS = ("heartbeat", "weld", "coil_id", "speed")
 """The weld goes before the ID, so that an ID which comes with it names the new coil."""
 _SESSION_MS = 30_000
 """A PLC has few sessions, and keeps a broken one this long. asyncua would ask for an hour."""
-_REWRITE_S = 1.0
-_WHOLE = ("SByte", "Byte", "Int16", "UInt16", "Int32", "UInt32", "Int64", "UInt64")
-_FITTING = {
-    bool: ("Boolean", *_WHOLE),
-    int: (*_WHOLE[2:], "Float", "Double"),
-    float: ("Float", "Double"),
-    str: ("String",),
-}
+_RESULT_S = 1.0
+"""Each result stands for at least this long, so that the PLC's program sees it."""
 
 
 class PlcLink:
     """Polls, since one request for all inputs keeps them in step and shows each time that they are still live."""
 
-    def __init__(self, settings: PlcSettings, signals: Signals, stale_s: float) -> None:
+    def __init__(self, settings: PlcSettings, signals: Signals, outputs: Outputs, stale_s: float) -> None:
         self.health = Health(f"the PLC at {settings.url}")
         self._settings, self._signals, self._stale_s = settings, signals, stale_s
         self._password = settings.read_password()
@@ -49,6 +43,10 @@ class PlcLink:
         self._outputs = {
             name: _node_id(name, settings.write[name]) for name in OUTPUTS if name in settings.write
         }
+        self._results = outputs
+        self._result_id: str | None = None
+        """Of the result that the PLC was given last."""
+        self._result_at = -math.inf
         self._beat: Any = None
         self._beat_at = -math.inf
 
@@ -64,9 +62,19 @@ class PlcLink:
                     finally:
                         self._signals.expire()
             except Exception as error:  # asyncua lets errors of sockets, parsing and cryptography through.
-                self.health.set(error)
+                self.health.set(self._cause(error))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(stop.wait(), RETRY_S)
+
+    def _cause(self, error: Exception) -> str:
+        if isinstance(error, OSError) and error.errno and error.errno > 0:
+            return os.strerror(error.errno)
+        cause = str(error) or (
+            "it gave no answer" if isinstance(error, TimeoutError) else type(error).__name__
+        )
+        if self._security and not isinstance(error, InputError | ua.UaStatusCodeError):
+            cause += "; if it is running, check plc_certificate and policy, and that it trusts the line's certificate"
+        return cause
 
     async def _prepare(self, client: Client) -> None:
         client.name = client.description = "coilsight"
@@ -86,9 +94,13 @@ class PlcLink:
     ) -> None:
         namespaces = await client.get_namespace_array()
         inputs = {name: _node(client, each, namespaces) for name, each in self._inputs.items()}
-        writer = _Writer(
-            client, {name: _node(client, each, namespaces) for name, each in self._outputs.items()}
-        )
+        outputs = {name: _node(client, each, namespaces) for name, each in self._outputs.items()}
+        writer = PlcWriter(client, outputs)
+        if (
+            self._result_id is None and "result_id" in outputs
+        ):  # The PLC knows how far an earlier run had got.
+            (reading,) = await client.read_attributes([outputs["result_id"]])
+            self._result_id = (reading.Value and reading.Value.Value) or None
         stopping = False
         while not stopping:
             stopping, faults = stop.is_set(), []
@@ -96,14 +108,26 @@ class PlcLink:
                 faults += self._take(
                     dict(zip(inputs, await client.read_attributes(inputs.values()), strict=True))
                 )
-            await writer.write(values())
+            await self._write(writer, values())
             self.health.set("; ".join([*faults, *writer.faults.values()]))
             await asyncio.sleep(self._settings.period_s)
+
+    async def _write(self, writer: PlcWriter, values: Mapping[str, Value]) -> None:
+        """Results that the PLC has missed follow one another, oldest first."""
+        hold = time.monotonic() < self._result_at + _RESULT_S
+        result = self._results.result_after(self._result_id, hold=hold)
+        await writer.write({**values, **result})
+        if (result_id := str(result.get("result_id", ""))) != self._result_id:
+            self._result_id, self._result_at = result_id, time.monotonic()
 
     def _take(self, readings: Mapping[str, ua.DataValue]) -> list[str]:
         """Pass the good readings to the line, and mark the others stale. Returns what is wrong."""
         signals, faults = self._signals, []
-        inputs = {"weld": signals.weld, "coil_id": signals.coil_id, "speed": signals.speed_m_s}
+        inputs: dict[str, Input[Any]] = {
+            "weld": signals.weld,
+            "coil_id": signals.coil_id,
+            "speed": signals.speed_m_s,
+        }
         for name, reading in readings.items():
             try:
                 if reading.StatusCode and not reading.StatusCode.is_good():
@@ -130,62 +154,6 @@ class PlcLink:
             self._beat, self._beat_at = value, time.monotonic()
         elif time.monotonic() - self._beat_at > self._stale_s:
             raise InputError("it stands still, so the PLC's program may have stopped")
-
-
-class _Writer:
-    """Writes outputs in the types that the PLC has for them: changes at once, and all of them now and then."""
-
-    def __init__(self, client: Client, nodes: Mapping[str, Node]) -> None:
-        self.faults: dict[str, str] = {}
-        self._client, self._nodes = client, nodes
-        self._types: dict[str, ua.VariantType] = {}
-        self._written: dict[str, Value] = {}
-        self._rewrite_at = 0.0
-
-    async def write(self, values: Mapping[str, Value]) -> None:
-        if (
-            time.monotonic() >= self._rewrite_at
-        ):  # A PLC's program may be loaded anew while its server stays up.
-            self._written, self._rewrite_at = {}, time.monotonic() + _REWRITE_S
-            for name in self._nodes.keys() - self._types.keys():
-                await self._learn_type(name)
-        due = [
-            name for name in self._nodes if name in self._types and self._written.get(name) != values[name]
-        ]
-        # A server may carry out one request in any order, and the PLC takes a new ID to mean that the rest is there.
-        for is_id in (False, True):
-            if names := [name for name in due if name.endswith("_id") == is_id]:
-                await self._send({name: values[name] for name in names})
-
-    async def _learn_type(self, name: str) -> None:
-        try:
-            kind = await self._nodes[name].read_data_type_as_variant_type()
-        except (ua.uaerrors.BadNodeIdUnknown, ua.uaerrors.BadAttributeIdInvalid) as error:
-            self._fault(name, type(error).__name__)
-            return
-        fitting = _FITTING[type(OUTPUTS[name])] + (
-            _WHOLE[:2] if name in ("alarm_action", "result_verdict") else ()
-        )
-        if kind.name in fitting:
-            self._types[name] = kind
-        else:
-            self._fault(name, f"it is a {kind.name}, and must be one of {', '.join(fitting)}")
-
-    async def _send(self, values: Mapping[str, Value]) -> None:
-        # Without time stamps, which many PLCs refuse to be given.
-        data = [ua.DataValue(_variant(value, self._types[name])) for name, value in values.items()]
-        nodes = [self._nodes[name] for name in values]
-        statuses = await self._client.write_values(nodes, data, raise_on_partial_error=False)
-        self._written |= values
-        for name, status in zip(values, statuses, strict=True):
-            if status.is_good():
-                self.faults.pop(name, None)
-            else:
-                self._fault(name, status.name)
-                del self._types[name]
-
-    def _fault(self, name: str, cause: str) -> None:
-        self.faults[name] = f"cannot write {name} to {self._nodes[name].nodeid.to_string()}: {cause}"
 
 
 def _node_id(name: str, text: str) -> ua.NodeId:
@@ -215,13 +183,3 @@ def _text(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | None):
         raise InputError(f"it must be text or a whole number, not {value!r:.40}")
     return str(value or "").partition("\0")[0]
-
-
-def _variant(value: Value, kind: ua.VariantType) -> ua.Variant:
-    if isinstance(value, str):
-        value = value.encode(errors="replace")[:MAX_TEXT_BYTES].decode(errors="ignore")
-    elif kind.name in _WHOLE:
-        value = int(value)
-    elif kind.name != "Boolean":
-        value = float(value)
-    return ua.Variant(value, kind)
