@@ -228,10 +228,11 @@ class AlarmBoard:
 def _described(sighting: Sighting) -> dict[str, Any]:
     coil, camera, suspect, action, _, arrived = sighting
     where = "through the strip" if camera.side == "both" else f"on the {camera.side}"
+    name = (suspect.class_name or "defect").replace("_", " ")
     size = f"{suspect.length_mm:.0f} x {suspect.width_mm:.0f} mm"
     return {
         "action": action,
-        "message": f"{suspect.class_name or 'Defect'} of {size} {where} at {suspect.down_m:.1f} m",
+        "message": f"{name[:1].upper()}{name[1:]} of {size} {where} at {suspect.down_m:.1f} m",
         "frame_at": datetime.now(UTC) - timedelta(seconds=max(time.monotonic() - arrived, 0)),
         "coil": coil.name,
         "side": camera.side,

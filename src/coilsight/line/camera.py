@@ -20,6 +20,7 @@ class Camera:
     def __init__(self, settings: CameraSettings, intake: Intake, inspector: Inspector) -> None:
         self.settings, self.intake, self.inspector = settings, intake, inspector
         self.trouble = ""
+        self._levels: dict[str, float | None] = {"light_level": None, "threshold": None}
         self._troubled_at = self._given_up_m = -math.inf
 
     def watch(self, alarms: AlarmSettings, track: Track, board: AlarmBoard) -> None:
@@ -54,6 +55,8 @@ class Camera:
     def summary(self) -> dict[str, Any]:
         """The camera's health figures."""
         queue, stream = self.intake.queue, self.inspector.stream
+        if stream and stream.level is not None:  # A new coil's stream knows none at first.
+            self._levels = {"light_level": stream.level, "threshold": stream.threshold}
         return {
             "name": self.settings.name,
             "side": self.settings.side,
@@ -62,8 +65,7 @@ class Camera:
             "skipped_frames": queue.skipped,
             **self.inspector.meter.summary(),
             "buffer_share": round(queue.bytes / queue.max_bytes, 3),
-            "light_level": stream.level if stream else None,
-            "threshold": stream.threshold if stream else None,
+            **self._levels,
             "blind": bool(self.trouble),
             "trouble": self.trouble or None,
         }

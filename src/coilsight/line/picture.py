@@ -33,7 +33,7 @@ class Scroll:
                 self._widen(right_mm)
             step = self._step_mm
             line_mm = _SQUEEZE * step
-            start = math.ceil(at_m * 1000 / line_mm)
+            start = math.floor(at_m * 1000 / line_mm)
             stop = math.ceil((at_m * 1000 + len(pixels) * size.along_mm) / line_mm)
             if self._stop is None or stop > self._stop:
                 self._ring[
