@@ -1,6 +1,7 @@
 """From feature values to calibrated class probabilities, by any of the three methods."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -32,6 +33,14 @@ def fill_values(values: np.ndarray) -> np.ndarray:
 def filled(values: np.ndarray, fill: np.ndarray) -> np.ndarray:
     """`values` as a C-ordered float64 array, with `fill` where they are not finite."""
     return np.ascontiguousarray(np.where(np.isfinite(values), values, fill), np.float64)
+
+
+def _single_threaded_algebra() -> AbstractContextManager[Any]:
+    """The folds have a thread each, and BLAS threads on top of those would only spin against them."""
+    import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be limited.)
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +97,8 @@ class ProbabilityModel:
                 progress(len(finished) / (len(splits) + 1))
             return learner, learner.evidence(values[split[1]], classes)
 
-        (learner, _), *folds = thread_map(train, [everything, *splits], thread_count(threads))
+        with _single_threaded_algebra():
+            (learner, _), *folds = thread_map(train, [everything, *splits], thread_count(threads))
         evidence = np.empty((len(folds[0][1]), len(truth), classes))
         learnable = np.empty(len(truth), bool)
         for (known, held_out), (_, predicted) in zip(splits, folds, strict=True):
