@@ -7,7 +7,6 @@ The simulator's truth stands in for the reviewer. Each model is scored on every 
 
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -74,7 +73,7 @@ def main() -> None:
         f"{labels} labels among {sum(map(len, coils)):,} candidates; mistakes among {test.height:,} fresh ones"
     )
     for trial in range(TRIALS):
-        start, first = time.perf_counter(), coil(200 + trial)
+        first = coil(200 + trial)
         old = InspectionModel(EdgeDetector(), Recogniser.fit(first, first["truth"], FEATURE_NAMES))
         models = {
             "old": old,
@@ -84,9 +83,7 @@ def main() -> None:
         mistakes = {
             name: (model.decide(test)["class"] != test["truth"]).sum() for name, model in models.items()
         }
-        print(
-            f"old model on {first.height} rows: {mistakes} ({time.perf_counter() - start:.0f} s)", flush=True
-        )
+        print(f"old model on {first.height} rows: {mistakes}", flush=True)
 
 
 if __name__ == "__main__":

@@ -89,7 +89,7 @@ def peer(path: Path, table: pl.DataFrame) -> tuple[float, float]:
 
 
 def open_in_chromium(url: str, count: int) -> list[float]:
-    """From the start of navigation to the frame after the map is drawn, each time with an empty cache."""
+    """From a click in the list of coils to the frame after the map is drawn, each time in a fresh profile."""
     drawn = f"document.getElementById('in-view')?.textContent.startsWith('{count:,} of')"
     after_paint = (
         "new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
@@ -101,7 +101,8 @@ def open_in_chromium(url: str, count: int) -> list[float]:
         )
         for _ in range(5):
             page = browser.new_page(viewport={"width": 1920, "height": 1080})
-            page.goto(url, wait_until="commit")
+            page.goto(url, wait_until="networkidle")
+            page.locator("#rows a").first.click()
             page.wait_for_function(f"() => {drawn}")
             seconds.append(page.evaluate(after_paint) / 1000)
             page.close()
@@ -117,7 +118,7 @@ def main() -> None:
         with Store(database) as store:
             written = timed(lambda: write_live(store, key, table))[0]
         with serve(database=database, port=0) as station:
-            opened = open_in_chromium(f"{station.url}/coils/{key}", count)
+            opened = open_in_chromium(f"{station.url}/coils", count)
 
             def answer(path: str) -> float:
                 return min(

@@ -18,10 +18,11 @@ from coilsight.cli.common import (
     OutputFolder,
     Overwrite,
     Threads,
+    present,
     print_json,
     progress_bar,
 )
-from coilsight.cli.grading import Alias, AssumeInspected, Coils, Defects, Gaps, Profile, present
+from coilsight.cli.grading import Alias, AssumeInspected, Coils, Defects, Gaps, Profile
 
 app = typer.Typer()
 store = typer.Typer(no_args_is_help=True, rich_markup_mode=None)

@@ -39,6 +39,7 @@ async function showLine() {
     readout("Alarms", fixed(line.alarms_raised)),
     readout("Coils", fixed(line.coils_finished)),
     line.store.ok ? readout("Store", "working") : readout("Store", "failing", line.store.error, "fail"),
+    Object.entries(line.plant).map(([name, link]) => readout(name, link.ok ? "connected" : "down", link.error, link.ok ? "" : "fail")),
     stale.length > 0 && readout("Stale inputs", stale.join(", "), "", "hold"));
   fill($("cameras"), line.cameras.map((camera) => cameraRow(camera, history)));
 }

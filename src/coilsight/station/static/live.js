@@ -7,7 +7,7 @@ import { showStrip } from "./strip_view.js";
 const ROWS = 30;
 /** A suspect must have been on screen this long to be acknowledged, so that a key meant for the last one misses. */
 const SETTLE_MS = 400;
-const TITLES = { blind: "Camera blind", spec: "Specification", roll: "Roll mark", store: "Store", coil_id: "Coil ID" };
+const TITLES = { blind: "Camera blind", spec: "Specification", roll: "Roll mark", store: "Store", coil_id: "Coil ID", plant: "Plant link" };
 
 const figures = [...document.querySelectorAll("[data-side]")];
 const rows = new Map();

@@ -6,6 +6,7 @@ import { request, sleep } from "./common.js";
 const PERIOD_MS = 250;
 /** The share of the picture that starts off to the left, to be slid in. */
 const HIDDEN = 0.2;
+const still = matchMedia("(prefers-reduced-motion: reduce)");
 
 export async function showStrip(figure) {
   const canvas = figure.querySelector("canvas");
@@ -30,7 +31,10 @@ export async function showStrip(figure) {
     const behind = slide ? slide.from * (1 - (slide.animation.effect.getComputedTiming().progress ?? 1)) : 0;
     const from = Math.min(Math.max(behind + moved, 0), HIDDEN);
     slide?.animation.cancel();
-    // Eight steps a period look smooth, and halve the work of a browser without a graphics card.
+    slide = null;
+    // A fast strip would only shudder, so it goes from picture to picture.
+    if (moved > HIDDEN || still.matches) return;
+    // A few steps a period look smooth, and spare a browser without a graphics card.
     const frames = { transform: [`translateX(${-100 * from}%)`, "translateX(0)"] };
     slide = { from, animation: canvas.animate(frames, { duration: 1.2 * PERIOD_MS, easing: "steps(9)" }) };
   }
