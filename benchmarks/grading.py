@@ -91,6 +91,7 @@ def measures():
 
 def peer_failures(table):
     """exposed-panels.toml by hand in pandas, NumPy and SciPy, with no holds and no reasons."""
+    table = table.astype(dict.fromkeys(["coil", "side", "class"], "category"))
     down, cross = table.down_m, table.cross_mm
     along, across = table.length_mm / 2000, table.width_mm / 2
     table = table[
@@ -124,10 +125,7 @@ def plant():
         plain = table.drop("^p_.*$")
         grade(table[:100], spec, coils=coils)
         ours, result = timed(grade, plain, spec, coils=coils, repeats=1)
-        frame = pd.DataFrame({name: plain[name].to_numpy() for name in plain.columns[3:]})
-        for name in plain.columns[:3]:
-            codes = plain[name].cast(pl.Enum(plain[name].unique()))
-            frame[name] = pd.Categorical.from_codes(codes.to_physical(), codes.dtype.categories.to_list())
+        frame = pd.DataFrame({name: plain[name].to_numpy() for name in plain.columns})
         theirs, failed = timed(peer_failures, frame, repeats=1)
         assert failed == set(result.verdicts.filter(verdict="fail")["coil"])
         risky = timed(grade, table, spec, coils=coils, repeats=1)[0]

@@ -52,6 +52,13 @@ def test_two_rolls_in_one_lane_and_a_lane_of_thousands():
     assert sorted(found["period_mm"]) == pytest.approx([180, 1319.5, 2157], rel=1e-3)
 
 
+def test_a_lane_with_no_mark_missing_is_one_train():
+    lane = np.column_stack([np.arange(10_000) * 0.15, np.full(10_000, 600.0)])
+    assert find_rolls(table(lane)).trains.select("period_mm", "marks").rows() == [
+        (pytest.approx(150), 10_000)
+    ]
+
+
 @pytest.mark.parametrize(
     ("diameter_mm", "rolls", "note"),
     [

@@ -12,16 +12,16 @@ from coilsight.grading.wording import describe, figure
 
 FINDINGS = pl.Schema(
     {
-        "coil": pl.Int64,
-        "rule": pl.String,
-        "status": pl.String,
-        "measure": pl.String,
-        "value": pl.Float64,
-        "limit": pl.Float64,
-        "from_m": pl.Float64,
-        "to_m": pl.Float64,
-        "rows": pl.List(pl.Int64),
-        "reason": pl.String,
+        "coil": pl.Int64(),
+        "rule": pl.String(),
+        "status": pl.String(),
+        "measure": pl.String(),
+        "value": pl.Float64(),
+        "limit": pl.Float64(),
+        "from_m": pl.Float64(),
+        "to_m": pl.Float64(),
+        "rows": pl.List(pl.Int64()),
+        "reason": pl.String(),
     }
 )
 """`status` is `broken` or `open`; `rows` are the offenders' places in the defect table, from 0."""
@@ -72,7 +72,7 @@ def _place(sets: DefectSets, rows: Ints) -> tuple[float | None, float | None, st
 def _broken_words(sets: DefectSets, rows: Ints, value: str, bound: str, place: str) -> str:
     words = f"is {value} ({bound}){place}"
     if "defect" in sets.table.columns and len(rows):
-        numbers = sets.table["defect"].gather(sets.table_rows[rows]).sort()
+        numbers = sets.table["defect"].gather(sets.in_table(rows)).sort()
         words += f", defect{'s' * (len(rows) > 1)} {some(numbers)}"
     return words
 
@@ -96,7 +96,7 @@ def explain(name: str, cause: Check, coils: Mask, sets: DefectSets, surely: bool
         members = select(rule.taken.where, sets)[1]
         lacking, rows = unknowns(rule.taken, sets, members), np.flatnonzero(members)
     rows, offsets = _offenders(rows, sets, coils)
-    found = []
+    found: list[tuple[object, ...]] = []
     for coil in np.flatnonzero(coils).tolist():
         own, exact = rows[offsets[coil] : offsets[coil + 1]], reading.low[coil] == reading.high[coil]
         key, limit, hedge = (
@@ -110,7 +110,7 @@ def explain(name: str, cause: Check, coils: Mask, sets: DefectSets, surely: bool
             state = _open_words([what for what, where in lacking.items() if where[coil]], exact, bound)
         reason, status = f"{name}: " * bool(name) + f"{words} {state}", "broken" if surely else "open"
         found.append((coil, name or words, status, words, values[coil], limit, first, last, [], reason))
-    parts = np.split(sets.table_rows[rows], offsets[:-1][coils][1:])
+    parts = np.split(sets.in_table(rows), offsets[:-1][coils][1:])
     listed = pl.Series([pl.Series(part) for part in parts], dtype=pl.List(pl.Int64))
     table = pl.DataFrame(found, schema=FINDINGS, orient="row").fill_nan(None)
     return table.with_columns(rows=listed)

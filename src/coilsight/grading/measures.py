@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -277,7 +277,7 @@ def _extent(measure: Measure, sets: DefectSets) -> Floats:
         width = sets.width_mm
         inner, outer = _limits(measure, "from_edge_mm", sets.cropped[2], width / 2)
         left, right = _limits(measure, "cross_mm", 0.0, width)
-        lanes = [(inner, outer), (width - outer, width - inner)]
+        lanes: list[tuple[Any, Any]] = [(inner, outer), (width - outer, width - inner)]
         across = sum(np.maximum(np.minimum(b, right) - np.maximum(a, left), 0) for a, b in lanes)
         extent = extent * across / 1000
     return np.where(extent > 0, extent, np.nan)
@@ -337,7 +337,7 @@ def _widen(
         doubled = measure._replace(radius=2 * measure.radius)
         with_unplaced = _compute(doubled, sets, possible & complete, limit).high + unplaced
     elif measure.kind in ("chain", "affected"):  # One could join two chains, or be of any length.
-        with_unplaced = total if measure.kind == "chain" else np.full(len(sets), np.inf)
+        with_unplaced = total.astype(float) if measure.kind == "chain" else np.full(len(sets), np.inf)
     return found._replace(high=np.where(unplaced > 0, with_unplaced, fullest.high))
 
 

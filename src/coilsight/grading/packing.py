@@ -88,7 +88,7 @@ def _anneal(
         state ^= state << np.uint64(13)
         state ^= state >> np.uint64(7)
         state ^= state << np.uint64(17)
-        bits = np.int64(state >> np.uint64(1))
+        bits = int(np.int64(state >> np.uint64(1)))
         coil, other = (bits & 0x3FFFFF) * coils >> 22, (bits >> 22 & 0x3FFFFF) * coils >> 22
         source, target, shifted = orders[coil], orders[other], weights[coil] - weights[other]
         if move % 4 == 0:

@@ -82,8 +82,7 @@ def place(sets: DefectSets, ignore: Ignore, running: bool = False) -> Placed:
                     inside = np.isnan(distance + half)
                 doubtful |= (inside | np.isnan(distance + half)) & ~(distance > margin + 1e-9)
     doubtful &= ~dropped
-    known = {**sets.known, ("mask", "doubtful"): doubtful if doubtful.any() else None}
-    sets = replace(sets, cropped=(ignore.head_m, ignore.tail_m, ignore.edge_mm), known=known)
+    sets = replace(sets.doubting(doubtful), cropped=(ignore.head_m, ignore.tail_m, ignore.edge_mm))
     if not dropped.any():
         return Placed(sets, np.zeros(len(sets), np.int64), doubts, warnings)
     return Placed(sets.keep(~dropped), sets.count(dropped & is_real(sets)), doubts, warnings)

@@ -6,6 +6,7 @@ ratio has an expectation of 1, so a threshold of proposals / FALSE_TRAINS bounds
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,7 @@ _PARTNERS = 48
 _BUSY_LANE = 300
 _TRIAL_TURNS = 60
 _LEAST_MARKS = 5
+_CERTAIN = 40.0
 
 
 @dataclass(frozen=True)
@@ -121,10 +123,11 @@ def _propose(lane: Floats, seeds: Mask, limits: tuple[float, float, float]) -> t
     proposals, tried = np.zeros((len(lane), 2)), 0
     free, found = np.ones(len(lane), np.bool_), np.empty((_TRIAL_TURNS, 2), np.int64)
     explained = np.zeros(len(lane), np.bool_)
-    # In a busy lane a train must be long to stand out, so somewhere it has several marks in a row.
+    # In a busy lane a train must be long to stand out, so somewhere it has several marks in a row, and
+    # not every defect need propose.
     in_a_row = (len(lane) > _BUSY_LANE) + (len(lane) > 5 * _BUSY_LANE)
     along, first = lane[:, 0].copy(), 0
-    for seed in range(len(lane)):
+    for seed in range(0, len(lane), 1 + 2 * (len(lane) > 8 * _BUSY_LANE)):
         while first < len(lane) and lane[first, 0] - lane[seed, 0] < shortest:
             first += 1
         if not seeds[seed] or explained[seed]:
@@ -132,7 +135,7 @@ def _propose(lane: Floats, seeds: Mask, limits: tuple[float, float, float]) -> t
         third = fourth = min(first, len(lane) - 1)
         for partner in range(first, min(first + _PARTNERS, len(lane))):
             period = along[partner] - along[seed]
-            if period > longest:
+            if period > longest or proposals[seed, 0] > _CERTAIN:
                 break
             if abs(lane[partner, 1] - lane[seed, 1]) > half_width:
                 continue
@@ -155,7 +158,7 @@ def _propose(lane: Floats, seeds: Mask, limits: tuple[float, float, float]) -> t
                 )
                 if score > proposals[seed, 0] and marks + 2 >= _LEAST_MARKS:
                     proposals[seed, 0], proposals[seed, 1] = score, period
-                    if score > 40:  # These marks would only propose the same train again.
+                    if score > _CERTAIN:  # These marks would only propose the same train again.
                         for mark in range(marks):
                             explained[found[mark, 0]] = True
     return proposals, tried
@@ -200,7 +203,7 @@ def _trains(along: Floats, across: Floats, search: Search) -> list[tuple[Ints, f
     proposed = [_propose(lane, seeds, limits) for _, lane, seeds in lanes]
     threshold = np.log(max(sum(tried for _, tried in proposed), 1) / FALSE_TRAINS)
     queue = [
-        (-scores[seed, 0], number, seed)
+        (-scores[seed, 0], number, int(seed))
         for number, (scores, _) in enumerate(proposed)
         for seed in np.flatnonzero(scores[:, 0] > threshold)
     ]
@@ -211,11 +214,8 @@ def _trains(along: Floats, across: Floats, search: Search) -> list[tuple[Ints, f
             continue
         period = proposed[number][0][seed, 1]
         # The proposal may have skipped turns, or have hit on every other one.
-        periods = [
-            period * factor
-            for factor in (1, 2, *(1 / np.arange(2, 9)))
-            if limits[0] <= period * factor <= limits[1]
-        ]
+        periods = [period / turns for turns in (0.5, *range(1, 2 * _PARTNERS))]
+        periods = [each for each in periods if limits[0] <= each <= limits[1]] or [period]
         unused = free[rows]
         tries = [
             _whole_train(lane, unused, seed, each, spread, limits[2])
@@ -247,7 +247,7 @@ def find_trains(sets: DefectSets, search: Search | None = None) -> pl.DataFrame:
                 train, side = rows[marks], names[code] if code >= 0 else None
                 place = float(np.median(across[train])), along[train[0]] / 1000, along[train[-1]] / 1000
                 found.append((coil, side, period, *place, len(train), turns, train.tolist()))
-    schema = {"coil": pl.Int64, "side": pl.String}
+    schema: dict[str, Any] = {"coil": pl.Int64, "side": pl.String}
     schema |= dict.fromkeys(["period_mm", "cross_mm", "from_m", "to_m"], pl.Float64)
     schema |= {"marks": pl.Int64, "turns": pl.Int64, "rows": pl.List(pl.Int64)}
     return pl.DataFrame(found, schema=schema, orient="row").sort("coil", "from_m", "cross_mm")

@@ -9,24 +9,29 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from coilsight.grading import line_kernels
 from coilsight.grading.checks import check
 from coilsight.grading.classes import probability_columns
-from coilsight.grading.filters import accepts, select
-from coilsight.grading.measures import KINDS
+from coilsight.grading.filters import Filter, accepts, select
+from coilsight.grading.measures import KINDS, Measure
 from coilsight.grading.sets import DefectSets, Floats, Ints, Labels, Mask, offsets_of
 from coilsight.grading.spec import Rule
 from coilsight.schema import NO_DEFECT
-from coilsight.threads import thread_map
 
 FIRST_DRAWS, MOST_DRAWS, LEAST_DRAWS = 256, 8192, 32
-FIRST_CELLS, MOST_CELLS = 1 << 16, 1 << 20
-"""Draws times candidates for one coil: in the first round, and in the second, for coils whose draws disagree."""
-_BATCH_CELLS = 1 << 20
+FIRST_CELLS, MOST_CELLS = 1 << 15, 1 << 18
+"""Draws times counted defects for one coil: in the first round, and in the second, for coils whose draws disagree."""
+_BATCH_CELLS = 1 << 18
+_NEGLIGIBLE = 1e-4
 _UNNAMED = "\0"
 """The class that gets what a row's probabilities leave over."""
 
 
-def _probabilities(sets: DefectSets) -> tuple[Floats, tuple[str, ...]]:
+_Classes = tuple[Floats, tuple[str, ...]]
+"""Each class's probability for each row, and the classes' names."""
+
+
+def _probabilities(sets: DefectSets) -> _Classes:
     """Probabilities (classes, rows) that add up to 1, or NaN. What they leave over goes to the decided class."""
     columns = probability_columns(sets.table.columns)
     codes, decided = sets.labels("class")
@@ -44,40 +49,54 @@ def _probabilities(sets: DefectSets) -> tuple[Floats, tuple[str, ...]]:
     return chances, names
 
 
-@njit(cache=True, nogil=True)
-def _draw(
-    rows: Ints, offsets: Ints, ranks: Ints, draws: Ints, edges: Floats, wanted: Mask
-) -> tuple[Ints, Ints, Ints]:
-    """Draw each set's classes `draws` times (a power of two), and keep the rows that got a `wanted` class.
+@njit(cache=True, nogil=True, inline="always")
+def _shuffled(turn: int, key: int, mask: int, half: int) -> int:
+    """A permutation of 0 to `mask` for each `key`."""
+    turn = ((turn ^ key) * (key >> 13 | 1)) & mask
+    turn = (((turn ^ (turn >> half)) + (key >> 26)) * (key >> 39 | 1)) & mask
+    return turn ^ (turn >> half)
 
-    `edges` are the cumulative probabilities (rows, classes). The draws of a row are evenly spread, in an order
-    that depends on its rank in its coil alone, so that every rule sees the same classes.
+
+@njit(cache=True, nogil=True)
+def _draw(spans: Ints, draws: Ints, members: Mask, chances: Floats, wanted: Mask) -> tuple[Ints, Ints, Ints]:
+    """Draw classes for the `members` among each coil's rows (`spans`), `draws` times (a power of two).
+
+    Returns the rows that got a `wanted` class, draw by draw; their classes; and where each draw starts. A row's
+    draws are dealt out to the classes in proportion to its `chances`, in an order that depends only on its rank in
+    its coil. So every rule sees the same classes, and a class that is unlikely costs little.
     """
-    cells = 0
-    for coil in range(len(draws)):
-        cells += draws[coil] * (offsets[coil + 1] - offsets[coil])
-    kept, classes = np.empty(cells + 1, np.int64), np.empty(cells + 1, np.int64)
-    starts, filled, made = np.zeros(draws.sum() + 1, np.int64), 0, 0
-    keys = (ranks + 1) * 0x2545F4914F6CDD1D
-    keys = (keys ^ (keys >> 29)) * 0x3C79AC492BA7B653
-    keys = (keys ^ (keys >> 32)) & 0x7FFFFFFFFFFFFFFF
-    for coil in range(len(draws)):
-        mask, half = draws[coil] - 1, (int(np.log2(draws[coil])) + 1) // 2
-        for draw in range(draws[coil]):
-            for at in range(offsets[coil], offsets[coil + 1]):
-                key = keys[at]
-                turn = ((draw ^ key) * (key >> 13 | 1)) & mask
-                turn = (((turn ^ (turn >> half)) + (key >> 26)) * (key >> 39 | 1)) & mask
-                turn ^= turn >> half
-                chance = (turn + ((key >> 47) + 0.5) / 65536) / draws[coil]
-                drawn = 0
-                for edge in range(edges.shape[1] - 1):
-                    drawn += chance >= edges[at, edge]
-                kept[filled], classes[filled] = rows[at], drawn
-                filled += wanted[drawn]
-            made += 1
-            starts[made] = filled
-    return kept[:filled], classes[:filled], starts
+    starts = np.zeros(draws.sum() + 2, np.int64)
+    rows, classes = np.empty(0, np.int64), np.empty(0, np.int64)
+    for filling in range(2):  # The first pass only counts.
+        base = 2 - filling
+        for coil in range(len(draws)):
+            count, half = draws[coil], (int(np.log2(draws[coil])) + 1) // 2
+            for row in range(spans[coil, 0], spans[coil, 1]):
+                if not members[row]:
+                    continue
+                key = (row - spans[coil, 0] + 1) * 0x2545F4914F6CDD1D
+                key = (key ^ (key >> 29)) * 0x3C79AC492BA7B653
+                key = (key ^ (key >> 32)) & 0x7FFFFFFFFFFFFFFF
+                first, reached = 0, ((key >> 47) + 0.5) / 65536
+                for name in range(len(wanted)):
+                    reached += chances[name, row] * count
+                    stop = min(int(reached), count)
+                    for turn in range(first, stop if wanted[name] else first):
+                        draw = base + _shuffled(turn, key, count - 1, half)
+                        if filling:
+                            rows[starts[draw]], classes[starts[draw]] = row, name
+                        starts[draw] += 1
+                    first = stop
+            base += count
+        if not filling:
+            for draw in range(1, len(starts)):
+                starts[draw] += starts[draw - 1]
+            rows, classes = np.empty(starts[-1], np.int64), np.empty(starts[-1], np.int64)
+    return rows, classes, starts[:-1]
+
+
+def _without_class(measure: Measure) -> Filter:
+    return tuple(part for part in measure.where if part.column != "class")
 
 
 @dataclass(frozen=True)
@@ -89,21 +108,50 @@ class _Doubt:
     """The classes that it counts."""
     members: Mask
     """The rows that it may count."""
-    live: Mask
-    """The coils on which it may be broken."""
+    shares: Floats
+    """Each row's chance of having a class that it counts."""
+
+    def _settled_sums(self, sets: DefectSets, measure: Measure, limit: float) -> tuple[Mask, Mask]:
+        """Where a count or a sum is all but surely above its limit, and where within it (Bernstein's inequality)."""
+        rows = np.flatnonzero(self.members)
+        shares, owner = self.shares[rows], sets.owner[rows]
+        values = measure.of.values(sets, rows) if measure.kind == "sum" else np.ones(len(rows))
+        most, mean, variance = (
+            np.bincount(owner, values * weights, len(sets))
+            for weights in (1, shares, values * shares * (1 - shares))
+        )
+        largest = np.nan_to_num(line_kernels.largest(np.searchsorted(rows, sets.offsets), values)[0])
+        excess = mean - limit
+        settled = excess**2 > -2 * np.log(_NEGLIGIBLE) * (variance + largest * np.abs(excess) / 3)
+        unsure = self.members & ~select(_without_class(measure), sets)[0]
+        above = settled & (excess > 0) & (measure.window == np.inf) & (sets.count(unsure) == 0)
+        return above, (settled & (excess < 0)) | (most <= limit)
+
+    def outlook(self, sets: DefectSets) -> tuple[Mask, Mask]:
+        """The coils on which it is broken whatever the classes, and those on which it may be."""
+        rule, measures = self.rule, list(self.rule.measures())
+        limit = None if rule.parts or rule.min is not None else rule.max
+        if limit is not None and (
+            rule.measure == "count" or (rule.measure == "sum" and rule.taken.of.never_negative)
+        ):
+            above, within = self._settled_sums(sets, rule.taken, limit)
+            return above, ~within
+        if any(_without_class(measure) != measure.where for measure in measures):
+            whole = limit is not None and KINDS[measures[0].kind].whole
+            return np.zeros(len(sets), bool), sets.count(self.members) > ((limit or 0) if whole else -1)
+        doubtful = (self.shares < 1 - 1e-9) | (False if sets.doubtful is None else sets.doubtful)
+        unclassed = sets.replacing(**{"class": Labels(np.full(len(doubtful), -1, np.int32), ())})
+        extremes = check(self.rule, unclassed.doubting(doubtful).keep(self.members))
+        return extremes.broken, extremes.possible
 
 
 def _doubt(rule: Rule, sets: DefectSets, chances: Floats, names: tuple[str, ...]) -> _Doubt:
     wanted, members = np.zeros(len(names), bool), np.zeros(len(sets.rows), bool)
     for measure in rule.measures():
-        counted = np.array([name != NO_DEFECT and accepts(measure.where, "class", name) for name in names])
-        others = tuple(part for part in measure.where if part.column != "class")
-        members |= select(others, sets)[1] & (counted @ chances > 0)
-        wanted |= counted
-    live = np.ones(len(sets), bool)
-    if not rule.parts and rule.min is None and KINDS[rule.taken.kind].whole:
-        live = sets.count(members) > (rule.max or 0)
-    return _Doubt(rule, wanted, members, live)
+        wanted |= [name != NO_DEFECT and accepts(measure.where, "class", name) for name in names]
+        members |= select(_without_class(measure), sets)[1]
+    shares = sum((chances[name] for name in np.flatnonzero(wanted)), np.zeros(len(members))) * members
+    return _Doubt(rule, wanted, shares > 0, shares)
 
 
 def _forbids(rule: Rule) -> bool:
@@ -111,57 +159,56 @@ def _forbids(rule: Rule) -> bool:
 
 
 def _share_failing(
-    doubts: list[_Doubt], sets: DefectSets, chances: Floats, names: tuple[str, ...], coils: Ints, draws: Ints
+    doubts: list[tuple[_Doubt, Mask]], sets: DefectSets, classes: _Classes, coils: Ints, draws: Ints
 ) -> Floats:
-    """The share of each coil's draws on which some rule may be broken."""
-    starts = offsets_of(draws)
+    """The share of each coil's draws on which some rule may be broken. Each rule comes with its coils."""
+    (chances, names), starts = classes, offsets_of(draws)
     failed = np.zeros(starts[-1], bool)
-    for doubt in doubts:
-        pending = np.flatnonzero(doubt.live[coils] & ~np.logical_and.reduceat(failed, starts[:-1]))
-        whole = sets.subset(coils[pending])
-        chosen = whole.keep(doubt.members[whole.rows])
-        rows = whole.rows[chosen.rows]
-        ranks = rows - sets.offsets[coils[pending]][chosen.owner]
-        edges = np.ascontiguousarray(np.cumsum(chances[:, rows], axis=0).T)
-        kept, classes, offsets = _draw(rows, chosen.offsets, ranks, draws[pending], edges, doubt.wanted)
-        drawn = sets.take(kept, offsets, np.repeat(coils[pending], draws[pending]))
-        drawn = drawn.replacing(**{"class": Labels(classes.astype(np.int32), names)})
-        failed[np.repeat(np.isin(np.arange(len(coils)), pending), draws)] |= check(doubt.rule, drawn).possible
+    for doubt, live in doubts:
+        pending = live[coils] & ~np.logical_and.reduceat(failed, starts[:-1])
+        spans = np.column_stack([sets.offsets[coils[pending]], sets.offsets[coils[pending] + 1]])
+        rows, codes, offsets = _draw(spans, draws[pending], doubt.members, chances, doubt.wanted)
+        drawn = sets.take(rows, offsets, np.repeat(coils[pending], draws[pending]))
+        drawn = drawn.replacing(**{"class": Labels(codes.astype(np.int32), names)})
+        failed[np.repeat(pending, draws)] |= check(doubt.rule, drawn).possible
     return np.add.reduceat(failed, starts[:-1], dtype=np.int64) / draws
 
 
-def risks(rules: tuple[Rule, ...], sets: DefectSets, asked: Mask, threads: int = 1) -> Floats:
+def _chance_of_no_ban(rules: list[Rule], sets: DefectSets, classes: _Classes) -> Floats:
+    """Each coil's chance of breaking none of these bans. The chances are changed to what they are if so."""
+    chances, names = classes
+    allowed = np.ones(len(sets.rows))
+    for rule in rules:
+        doubt = _doubt(rule, sets, chances, names)
+        allowed -= doubt.shares
+        for name in np.flatnonzero(doubt.wanted):
+            chances[name] *= ~doubt.members
+    allowed = np.maximum(allowed, 1e-300)
+    chances /= allowed
+    return np.exp(np.bincount(sets.owner, np.log(allowed), len(sets)))
+
+
+def risks(rules: tuple[Rule, ...], sets: DefectSets, asked: Mask) -> Floats:
     """The risk of each coil that is `asked` for. NaN elsewhere, and where a candidate has no probabilities."""
     if not probability_columns(sets.table.columns):
         return np.full(len(sets), np.nan)
-    chances, names = _probabilities(sets)
-    asked = asked & (sets.count(np.isnan(chances[0])) == 0)
-    chances = np.nan_to_num(chances, copy=False)
-
-    # Take out each row's chance of breaking a ban; the draws are then made on condition that no row does.
-    banned = np.zeros(chances.shape, bool)
-    for rule in filter(_forbids, rules):
+    chances, names = classes = _probabilities(sets)
+    unknown = np.isnan(chances[0])
+    asked, chances[:, unknown] = asked & (sets.count(unknown) == 0), 0
+    safe = _chance_of_no_ban(list(filter(_forbids, rules)), sets, classes)
+    doubts, failing, sizes = [], np.zeros(len(sets)), np.zeros(len(sets))
+    for rule in (rule for rule in rules if not _forbids(rule)):
         doubt = _doubt(rule, sets, chances, names)
-        banned[doubt.wanted] |= doubt.members
-    allowed = 1 - np.minimum(chances.sum(axis=0, where=banned), 1)
-    safe = np.exp(np.bincount(sets.owner, np.log(np.maximum(allowed, 1e-300)), len(sets)))
-    chances[banned] = 0
-    chances /= np.maximum(allowed, 1e-300)
-
-    doubts = [_doubt(rule, sets, chances, names) for rule in rules if not _forbids(rule)]
-    failing = np.zeros(len(sets))
-    if doubts:
-        sizes = np.maximum(sets.count(np.any([doubt.members for doubt in doubts], axis=0)), 1)
-        pending = asked & (safe > 1e-4) & np.any([doubt.live for doubt in doubts], axis=0)
-        for most, cells in ((FIRST_DRAWS, FIRST_CELLS), (MOST_DRAWS, MOST_CELLS)):
-            draws = np.clip(2 ** np.floor(np.log2(cells / sizes)), LEAST_DRAWS, most).astype(np.int64)
-            coils = np.flatnonzero(pending)
-            batch = np.cumsum((draws * sizes)[coils]) // _BATCH_CELLS
-            batches = np.split(coils, np.flatnonzero(np.diff(batch)) + 1) if len(coils) else []
-
-            def share(part: Ints, draws: Ints = draws) -> Floats:
-                return _share_failing(doubts, sets, chances, names, part, draws[part])
-
-            failing[coils] = np.concatenate([[], *thread_map(share, batches, threads)])
-            pending &= (failing > 0) & (failing < 1) & (sizes * LEAST_DRAWS < MOST_CELLS)
+        broken, live = doubt.outlook(sets)
+        doubts.append((doubt, live))
+        failing[broken] = 1
+        sizes += live * (1 + np.bincount(sets.owner, doubt.shares, len(sets)))
+    pending = asked & (safe > _NEGLIGIBLE) & (failing == 0) & (sizes > 0)
+    for most, cells in ((FIRST_DRAWS, FIRST_CELLS), (MOST_DRAWS, MOST_CELLS)):
+        coils = np.flatnonzero(pending)
+        draws = np.clip(2 ** np.floor(np.log2(cells / sizes[coils])), LEAST_DRAWS, most).astype(np.int64)
+        cuts = np.flatnonzero(np.diff(np.cumsum(draws * sizes[coils]) // _BATCH_CELLS)) + 1
+        for batch in np.split(np.arange(len(coils)), cuts) if len(coils) else ():
+            failing[coils[batch]] = _share_failing(doubts, sets, classes, coils[batch], draws[batch])
+        pending &= (failing > 0) & (failing < 1) & (sizes * LEAST_DRAWS < MOST_CELLS)
     return np.where(asked, np.round(1 - safe * (1 - failing), 9), np.nan)

@@ -33,7 +33,7 @@ def numbers_of(table: pl.DataFrame, name: str) -> Floats:
         return np.full(table.height, np.nan)
     values = table[name].cast(pl.Float64, strict=False).to_numpy()
     usable = np.isfinite(values) & (values >= 0) if name in SIZE_COLUMNS else np.isfinite(values)
-    return np.where(usable, values, np.nan)
+    return values if usable.all() else np.where(usable, values, np.nan)
 
 
 def labels_of(table: pl.DataFrame, name: str) -> Labels:
@@ -50,7 +50,7 @@ def labels_of(table: pl.DataFrame, name: str) -> Labels:
 def index_in(column: pl.Series, places: dict[str, int]) -> NDArray[np.int32]:
     """Look each text up in `places`; -1 where it is not there."""
     found = column.cast(pl.Enum(list(places)), strict=False).to_physical().cast(pl.Int32).fill_null(-1)
-    return np.array([*places.values(), -1], np.int32)[found.to_numpy()]
+    return np.array([*places.values(), -1], np.int32).take(found.to_numpy())
 
 
 def offsets_of(sizes: NDArray[Any]) -> Ints:
@@ -61,6 +61,20 @@ def offsets_of(sizes: NDArray[Any]) -> Ints:
 def unit_mm(column: str) -> float:
     """What turns a position column into the unit of distances: millimetres, or the column's own."""
     return 1000.0 if column.endswith("_m") else 1.0
+
+
+def _canonical_order(owner: NDArray[np.int32], along: Floats, content: pl.DataFrame) -> Ints:
+    """Rows by coil, then along it with unplaced ones last, then by a hash of their content."""
+    along = np.fmin(along, np.inf)
+    order = np.argsort(along)
+    order = order[np.argsort(owner[order].astype(np.min_scalar_type(owner.max(initial=0))), kind="stable")]
+    owner, along = owner[order], along[order]
+    follows = np.append(False, (along[1:] == along[:-1]) & (owner[1:] == owner[:-1]))[: len(order)]
+    if content.width and follows.any():
+        tied = np.flatnonzero(follows | np.roll(follows, -1))
+        hashes = content[order[tied]].hash_rows().to_numpy()
+        order[tied] = order[tied[np.lexsort((hashes, np.cumsum(~follows[tied])))]]
+    return order
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +108,8 @@ class DefectSets:
         """Group `defects` by the rows of `coils`. `columns` are those that will be read (default: all)."""
         owner = index_in(defects["coil"], {coil: place for place, coil in enumerate(coils["coil"])})
         used = set(defects.columns) & {*(defects.columns if columns is None else columns), *position}
-        keys = pl.DataFrame({"owner": owner})
-        if position:
-            keys = keys.with_columns(along=numbers_of(defects, position[0]))
-        if content := sorted(used - {"coil"}):
-            keys = keys.with_columns(content=defects.select(content).hash_rows())
-        order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy().astype(np.int64)
+        along = numbers_of(defects, position[0]) if position else np.zeros(defects.height)
+        order = _canonical_order(owner + 1, along, defects.select(sorted(used - {"coil"})))
         sizes = np.bincount(owner + 1, minlength=coils.height + 1)
         length, width = (numbers_of(coils, name) for name in ("length_m", "width_mm"))
         length, width = (np.where(size > 0, size, np.nan) for size in (length, width))
@@ -113,10 +123,11 @@ class DefectSets:
         """The table that the defects come from."""
         return self.source.table if isinstance(self.source, DefectSets) else self.source
 
-    @cached_property
-    def table_rows(self) -> Ints:
-        """Each row's place in `table`."""
-        return self.source.table_rows[self.rows] if isinstance(self.source, DefectSets) else self.rows
+    def in_table(self, rows: Ints) -> Ints:
+        """The places of these rows in `table`."""
+        return (
+            self.source.in_table(self.rows[rows]) if isinstance(self.source, DefectSets) else self.rows[rows]
+        )
 
     @cached_property
     def owner(self) -> Ints:
@@ -132,9 +143,9 @@ class DefectSets:
             elif name == "from_tail_m":
                 values = self.length_m[self.owner] - self.numbers("down_m")
             elif isinstance(self.source, DefectSets):
-                values = self.source.numbers(name)[self.rows]
+                values = self.source.numbers(name).take(self.rows)
             else:
-                values = numbers_of(self.source, name)[self.rows]
+                values = numbers_of(self.source, name).take(self.rows)
             self.known["numbers", name] = values
         return self.known["numbers", name]
 
@@ -143,7 +154,7 @@ class DefectSets:
         if ("labels", name) not in self.known:
             source = self.source
             codes, names = source.labels(name) if isinstance(source, DefectSets) else labels_of(source, name)
-            self.known["labels", name] = Labels(codes[self.rows], names)
+            self.known["labels", name] = Labels(codes.take(self.rows), names)
         return self.known["labels", name]
 
     @property
@@ -199,3 +210,7 @@ class DefectSets:
             for name, column in columns.items()
         }
         return replace(self, known={**self.known, **given})
+
+    def doubting(self, doubtful: Mask) -> "DefectSets":
+        """The same sets, in which the `doubtful` rows may or may not count."""
+        return replace(self, known={**self.known, ("mask", "doubtful"): doubtful if doubtful.any() else None})

@@ -1,8 +1,8 @@
 """Verdicts: a coil fails if a rule is surely broken, is held while anything is in doubt, and else passes."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -16,16 +16,18 @@ from coilsight.grading.filters import OneOf
 from coilsight.grading.findings import FINDINGS, explain
 from coilsight.grading.joins import some
 from coilsight.grading.measures import Measure
-from coilsight.grading.placing import is_real, place
+from coilsight.grading.placing import Placed, is_real, place
 from coilsight.grading.repeats import REPEAT_COLUMNS, with_repeats
 from coilsight.grading.risk import risks
-from coilsight.grading.sets import DefectSets, Mask
+from coilsight.grading.sets import DefectSets, Ints, Mask
 from coilsight.grading.spec import Spec
 from coilsight.schema import NO_DEFECT
+from coilsight.threads import thread_map
 
 VERDICTS = ("pass", "fail", "hold")
 PLACING_COLUMNS = ("down_m", "cross_mm", "length_mm", "width_mm")
 DERIVED_COLUMNS = ("from_edge_mm", "from_tail_m", *REPEAT_COLUMNS)
+_BATCH_ROWS = 1 << 17
 
 
 class Model(Protocol):
@@ -88,8 +90,8 @@ def _check_classes(standard: Standard, in_table: Sequence[str], columns: list[st
         )
 
 
-def _rule_findings(spec: Spec, sets: DefectSets, seen: Sight, running: bool) -> pl.DataFrame:
-    checks = [check(rule, sets, seen.unseen, spec.sides, running) for rule in spec.rules]
+def _rule_findings(spec: Spec, sets: DefectSets, unseen: dict[str, Mask], running: bool) -> pl.DataFrame:
+    checks = [check(rule, sets, unseen, spec.sides, running) for rule in spec.rules]
     failed = np.any([np.zeros(len(sets), bool), *(each.broken for each in checks)], axis=0)
     found = [
         explain(each.rule.name or cause.rule.name, cause, coils, sets, surely)
@@ -101,23 +103,74 @@ def _rule_findings(spec: Spec, sets: DefectSets, seen: Sight, running: bool) -> 
     return pl.concat([pl.DataFrame(schema=FINDINGS), *found])
 
 
-def arrange(defects: pl.DataFrame, coils: pl.DataFrame, standard: Standard) -> DefectSets:
-    """Group the defects by coil for `judge`. Every defect's coil must be in `coils`."""
+def _arrange(
+    defects: pl.DataFrame, coils: pl.DataFrame, standard: Standard, risk: bool, threads: int
+) -> DefectSets:
+    """Group the defects by coil, and fetch the columns that will be needed."""
     texts, numbers = columns_read(standard)
-    used = [
-        *texts,
-        *numbers,
-        *PLACING_COLUMNS,
-        "side",
-        "class",
-        "defect",
-        *probability_columns(defects.columns).values(),
-    ]
-    return DefectSets.of(defects, coils, spec_of(standard).position, used)
+    texts, numbers = [*texts, "side", "class"], [*numbers, *PLACING_COLUMNS]
+    chances = list(probability_columns(defects.columns).values())
+    sets = DefectSets.of(defects, coils, spec_of(standard).position, [*texts, *numbers, *chances, "defect"])
+    jobs: list[Callable[[], object]] = [partial(sets.labels, name) for name in dict.fromkeys(texts)]
+    jobs += [partial(sets.numbers, name) for name in dict.fromkeys(numbers + chances * risk)]
+    thread_map(lambda fetch: fetch(), jobs, threads if defects.height > _BATCH_ROWS else 1)
+    return sets
+
+
+@dataclass(frozen=True)
+class _Bench:
+    """Judges the coils a batch at a time, so that a batch's arrays stay in the processor's cache."""
+
+    standard: Standard
+    placed: Placed
+    seen: Sight
+    faces: set[str]
+    running: bool
+    risk_for: Sequence[str]
+
+    def batch(self, coils: Ints) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The coils' `verdict`, `risk` and number of `defects`; and their findings."""
+        standard, candidates = self.standard, self.placed.sets.subset(coils)
+        real, position = is_real(candidates), candidates.position
+        if any(
+            name in REPEAT_COLUMNS for measure in standard.measures() for name in measure.columns(position)
+        ):
+            candidates = with_repeats(candidates, real)
+        graded = candidates if real.all() else candidates.keep(real)
+        unseen = {face: self.seen.unseen[face][coils] for face in self.seen.unseen}
+        misplaced = np.array([coil in self.placed.doubts for coil in coils.tolist()], bool)
+        if isinstance(standard, Spec):
+            findings = _rule_findings(standard, graded, unseen, self.running)
+        else:
+            partly_seen = np.any([unseen[face] for face in self.faces], axis=0) | self.running
+            findings = standard.findings(graded, partly_seen | misplaced)
+        held = (
+            np.array([coil in self.seen.doubts for coil in coils.tolist()], bool) | misplaced | self.running
+        )
+        held[findings["coil"].to_numpy()] = True
+        verdict = np.where(held, "hold", "pass")
+        verdict[findings.filter(status="broken")["coil"].to_numpy()] = "fail"
+        asked, risk = np.isin(verdict, self.risk_for), np.full(len(coils), np.nan)
+        if isinstance(standard, Spec) and asked.any():
+            risk = risks(standard.rules, candidates, asked)
+        columns = {"verdict": verdict, "risk": risk, "defects": np.diff(graded.offsets)}
+        table = pl.DataFrame(columns, schema_overrides={"verdict": pl.String}, nan_to_null=True)
+        return table, findings.with_columns(coil=pl.Series(coils).gather(findings["coil"]))
+
+    def reason(self, coil: int, verdict: str, found: list[str]) -> str:
+        doubted = self.seen.doubts.get(coil, []) + self.placed.doubts.get(coil, [])
+        doubted += ["the coil is still running"] * self.running
+        lines = found + doubted if verdict == "fail" else doubted + found
+        lines = lines or ["every rule is met" if isinstance(self.standard, Spec) else "the model passes it"]
+        if count := int(self.placed.ignored[coil]):
+            lines.append(f"{count} defect{'s' * (count > 1)} in cropped strip ignored")
+        if self.seen.assumed[coil]:
+            lines.append("coverage is unknown, and the coil is assumed inspected")
+        return "; ".join(lines)
 
 
 def judge(
-    sets: DefectSets,
+    defects: pl.DataFrame,
     coils: pl.DataFrame,
     gaps: pl.DataFrame | None,
     standard: Standard,
@@ -127,63 +180,30 @@ def judge(
     risk_for: Sequence[str] = ("pass", "fail"),
     threads: int = 1,
 ) -> Judgement:
-    """Judge each row of `coils` by its set of defects. The risk is worked out for the verdicts in `risk_for`."""
-    spec, measures, columns = spec_of(standard), standard.measures(), sets.table.columns
-    _check_classes(standard, sets.labels("class").names, columns)
+    """Judge each row of `coils`, which lists every coil of the other tables.
+
+    The risk is worked out for the coils whose verdict is in `risk_for`.
+    """
+    spec, measures = spec_of(standard), standard.measures()
+    sets = _arrange(defects, coils, standard, bool(risk_for), threads)
+    _check_classes(standard, sets.labels("class").names, defects.columns)
     faces = set().union(*(faces_of(measure, spec.sides) for measure in measures or [Measure("count")]))
-    seen = sight(coils, gaps, spec, faces, assume_inspected)
-    placed = place(sets, spec.ignore, running)
-    candidates, real = placed.sets, is_real(placed.sets)
-    if any(name in REPEAT_COLUMNS for measure in measures for name in measure.columns(spec.position)):
-        candidates = with_repeats(candidates, real)
-    graded = candidates if real.all() else candidates.keep(real)
-    if isinstance(standard, Spec):
-        findings = _rule_findings(standard, graded, seen, running)
-    else:
-        partial = np.any([seen.unseen[face] for face in faces], axis=0) | running
-        partial[list(placed.doubts)] = True
-        findings = standard.findings(graded, partial)
-
-    reasons: dict[int, list[str]] = defaultdict(list)
-    for doubts in (
-        seen.doubts,
-        placed.doubts,
-        {coil: ["the coil is still running"] for coil in range(len(sets) * running)},
-    ):
-        for coil, lines in doubts.items():
-            reasons[coil] += lines
-    causes: dict[int, list[str]] = defaultdict(list)
-    for coil, reason in findings.select("coil", "reason").iter_rows():
-        causes[coil].append(reason)
-    codes = np.zeros(len(sets), np.int64)
-    codes[[*reasons, *causes]] = VERDICTS.index("hold")
-    codes[findings.filter(status="broken")["coil"].to_numpy()] = VERDICTS.index("fail")
-    verdict = np.array(VERDICTS)[codes]
-
-    def reason(coil: int) -> str:
-        found, doubted = causes.get(coil, []), reasons.get(coil, [])
-        lines = found + doubted if verdict[coil] == "fail" else doubted + found
-        lines = lines or ["every rule is met" if isinstance(standard, Spec) else "the model passes it"]
-        if count := placed.ignored[coil]:
-            lines.append(f"{count} defect{'s' * int(count > 1)} in cropped strip ignored")
-        if seen.assumed[coil]:
-            lines.append("coverage is unknown, and the coil is assumed inspected")
-        return "; ".join(lines)
-
-    asked = np.isin(verdict, risk_for) & isinstance(standard, Spec)
-    risk = risks(spec.rules, candidates, asked, threads) if asked.any() else np.full(len(sets), np.nan)
-    table = coils.select(
-        "coil",
-        verdict=pl.Series(verdict, dtype=pl.String),
-        risk=pl.Series(risk, nan_to_null=True),
-        reason=pl.Series([reason(coil) for coil in range(len(sets))], dtype=pl.String),
-        defects=pl.Series(np.diff(graded.offsets)),
-        ignored=pl.Series(placed.ignored),
-    )
+    placed, seen = place(sets, spec.ignore, running), sight(coils, gaps, spec, faces, assume_inspected)
+    bench = _Bench(standard, placed, seen, faces, running, risk_for)
+    batches = np.split(np.arange(len(sets)), np.flatnonzero(np.diff(sets.offsets[:-1] // _BATCH_ROWS)) + 1)
+    table, findings = map(pl.concat, zip(*thread_map(bench.batch, batches, threads), strict=True))
     findings = findings.sort("coil", maintain_order=True)
-    absent = [name for names in columns_read(standard) for name in names if name not in columns]
-    warnings = [
-        f"the defect table has no column '{name}', which the rules need" for name in absent if len(sets.rows)
+    found = dict(findings.group_by("coil").agg("reason").iter_rows())
+    reasons = [
+        bench.reason(coil, verdict, found.get(coil, [])) for coil, verdict in enumerate(table["verdict"])
     ]
-    named = findings.with_columns(coil=coils["coil"].gather(findings["coil"]))
-    return Judgement(table, named, placed.warnings + warnings)
+    table = table.with_columns(
+        coils["coil"], reason=pl.Series(reasons, dtype=pl.String), ignored=placed.ignored
+    )
+    absent = [name for names in columns_read(standard) for name in names if name not in defects.columns]
+    warnings = [f"the defect table has no column '{name}', which the rules need" for name in absent]
+    return Judgement(
+        table.select("coil", "verdict", "risk", "reason", "defects", "ignored"),
+        findings.with_columns(coil=coils["coil"].gather(findings["coil"])),
+        placed.warnings + warnings * bool(defects.height),
+    )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import polars as pl
 
@@ -32,7 +32,7 @@ _VERDICT_WORDS = {
 _LEAST_STRANGERS = 3
 
 
-def is_path(source: object) -> bool:
+def is_path(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 
@@ -295,7 +295,7 @@ def load_tables(
             unseen["coil"].unique(), [*listed["coil"], *unlisted], (names[2], others)
         ).only_first
     everything = pl.concat([listed, pl.DataFrame({"coil": unlisted}, {"coil": pl.String})], how="diagonal")
-    files = tuple(Path(source) for source in sources if isinstance(source, str | os.PathLike))
+    files = tuple(Path(source) for source in sources if is_path(source))
     return CoilTables(
         _from_our_origin(found, listed, profile, ["down_m"]), everything, unseen, unlisted, clean, files
     )

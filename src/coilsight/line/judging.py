@@ -9,7 +9,7 @@ from coilsight.errors import InputError
 from coilsight.grading.placing import is_real
 from coilsight.grading.repeats import find_trains
 from coilsight.grading.sets import DefectSets
-from coilsight.grading.verdicts import PLACING_COLUMNS, Standard, arrange, columns_read, judge, spec_of
+from coilsight.grading.verdicts import PLACING_COLUMNS, Standard, columns_read, judge, spec_of
 from coilsight.imaging.findings import Gap
 from coilsight.schema import COILS, GAPS, PROBABILITY_PREFIX
 from coilsight.store.coils import Verdict
@@ -70,7 +70,7 @@ def verdict_for(
     defects = defects.with_columns(coil=pl.lit(""))
     try:
         judged = judge(
-            arrange(defects, coils, spec.standard),
+            defects,
             coils,
             pl.DataFrame([gap._replace(coil="") for gap in gaps], GAPS, orient="row"),
             spec.standard,

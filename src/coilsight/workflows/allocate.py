@@ -14,7 +14,7 @@ from coilsight.grading.classes import decide_again
 from coilsight.grading.orders import Offer, Order, allocation_table, misfits
 from coilsight.grading.packing import best_plan, first_fit, plan_value
 from coilsight.grading.sets import numbers_of
-from coilsight.grading.verdicts import arrange, judge
+from coilsight.grading.verdicts import judge
 from coilsight.io.coil_tables import CoilTables, TableSource
 from coilsight.io.headers import ColumnMap, find_header, missing_column
 from coilsight.io.orders import read_orders
@@ -96,13 +96,13 @@ def _offers(
     alike: dict[tuple[int, int], list[int]] = {}
     for place, order in enumerate(orders):
         alike.setdefault((id(order.spec), id(order.costs)), []).append(place)
-    offers = {}
+    offers: dict[int, Offer] = {}
     for done, places in enumerate(alike.values()):
         tell("Grading", 0.1 + 0.5 * done / len(alike))
         spec, costs = orders[places[0]].spec, orders[places[0]].costs
         defects = tables.defects if costs is None else decide_again(tables.defects, costs, trained)
         judged = judge(
-            arrange(defects, coils, spec),
+            defects,
             coils,
             tables.gaps,
             spec,

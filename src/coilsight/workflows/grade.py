@@ -10,7 +10,7 @@ import polars as pl
 from coilsight.files import PathLike, refuse_overwrite
 from coilsight.grading.classes import decide_again
 from coilsight.grading.joins import some
-from coilsight.grading.verdicts import VERDICTS, Standard, arrange, columns_read, judge, spec_of
+from coilsight.grading.verdicts import VERDICTS, Standard, columns_read, judge, spec_of
 from coilsight.io.coil_tables import CoilTables, TableSource, load_tables
 from coilsight.io.costs import load_costs
 from coilsight.io.headers import ColumnMap
@@ -191,11 +191,11 @@ def grade(
         refuse_overwrite(path, *tables.files, spec, compare, profile, costs)
     if (matrix := load_costs(costs)) is not None:
         tables = replace(tables, defects=decide_again(tables.defects, matrix))
-    results = []
+    results: list[Grading] = []
     for standard in standards:
         tell("Grading", (1 + len(results)) / 4)
         judged = judge(
-            arrange(tables.defects, tables.coils, standard),
+            tables.defects,
             tables.coils,
             tables.gaps,
             standard,

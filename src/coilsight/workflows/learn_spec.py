@@ -151,7 +151,8 @@ def _labelled(tables: CoilTables, verdicts: pl.DataFrame) -> tuple[pl.DataFrame,
 
 def _rule_tables(rules: Rules, examples: Examples) -> list[dict[str, Any]]:
     """The `[[rules]]` of the specification, each named for what it says, with a note of the evidence."""
-    position, tables = examples.sets.position, []
+    position = examples.sets.position
+    tables: list[dict[str, Any]] = []
     for term in rules.terms:
         parts = [
             rule_keys(each.measure, position, **{"max" if each.sign > 0 else "min": each.limit})

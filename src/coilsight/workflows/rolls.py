@@ -121,7 +121,7 @@ def find_rolls(
         rolls=pl.Series([fitting for fitting, _ in matches], dtype=pl.List(pl.String)),
         note=pl.Series([note for _, note in matches], dtype=pl.String),
         rows=pl.Series(
-            [sets.table_rows[rows].tolist() for rows in found["rows"].to_list()], dtype=pl.List(pl.Int64)
+            [sets.in_table(rows).tolist() for rows in found["rows"].to_list()], dtype=pl.List(pl.Int64)
         ),
     )
     if output is not None:

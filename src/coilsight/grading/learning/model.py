@@ -53,7 +53,7 @@ class CoilModel:
         if len(judged):
             chances[judged] = 0.5 + 0.5 * np.tanh(self.scorer.log_odds(sets.subset(judged)) / 2)
         limit, name = 1 / (1 + self.miss_cost), f"the {self.method} model"
-        found = []
+        found: list[tuple[object, ...]] = []
         for coil in np.flatnonzero(~(chances <= limit)).tolist():
             reason = f"{name} scores it {chances[coil]:.3f} (max {limit:.3f})"
             if np.isnan(chances[coil]):

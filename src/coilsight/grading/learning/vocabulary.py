@@ -5,8 +5,8 @@ Everything is scaled by the defects at hand: no column name, size or limit is as
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,15 +43,28 @@ def _swapped(items: tuple, place: int, *new: object) -> tuple:
     return (*items[:place], *new, *items[place + 1 :])
 
 
+def _with_field(measure: Measure, name: str, value: Any) -> Measure:
+    return measure._replace(**{name: value})
+
+
+def _with_condition(measure: Measure, place: int, where: Filter) -> Measure:
+    return measure._replace(conditions=_swapped(measure.conditions, place, where))
+
+
+def _with_bound(put: Callable[[Filter], Measure], where: Filter, place: int, value: float) -> Measure:
+    return put(_swapped(where, place, Bound(where[place].column, str(where[place][1]), value)))
+
+
+def _with_term(measure: Measure, place: int, number: float) -> Measure:
+    terms = measure.of.terms
+    return measure._replace(of=measure.of._replace(terms=_swapped(terms, place, (terms[place][0], number))))
+
+
 def _filters(measure: Measure) -> Iterator[tuple[Filter, Callable[[Filter], Measure]]]:
     """Each filter of a measure, and how to put another in its place."""
-    yield measure.where, lambda where: measure._replace(where=where)
+    yield measure.where, partial(_with_field, measure, "where")
     for place, condition in enumerate(measure.conditions):
-
-        def put(where: Filter, place: int = place) -> Measure:
-            return measure._replace(conditions=_swapped(measure.conditions, place, where))
-
-        yield condition, put
+        yield condition, partial(_with_condition, measure, place)
 
 
 def plain_values(measure: Measure, sets: DefectSets) -> Floats:
@@ -198,39 +211,21 @@ class Vocabulary:
 
     def knobs(self, measure: Measure) -> list[Knob]:
         """The measure's numbers, in an order that turning them does not change."""
-        knobs = []
-        longest = 1.5 * max(self.radii, default=0)
-        for name, most in (
-            ("radius", longest),
-            ("step", longest),
-            ("tolerance", measure.step),
-            ("window", math.inf),
-        ):
+        knobs, of, longest = [], measure.of, 1.5 * max(self.radii, default=0)
+        lengths = {"radius": longest, "step": longest, "tolerance": measure.step, "window": math.inf}
+        for name, most in lengths.items():
             if 0 < (value := getattr(measure, name)) < math.inf:
-                knobs.append(
-                    Knob(value, 0.4 * value, lambda new, name=name: measure._replace(**{name: new}), 0, most)
-                )
+                knobs.append(Knob(value, 0.4 * value, partial(_with_field, measure, name), 0, most))
         for where, put in _filters(measure):
             for place, part in enumerate(where):
                 if isinstance(part, Bound):
                     centre, spread = self._spread[part.column]
-
-                    def move(
-                        new: float, where: Filter = where, place: int = place, put: Callable = put
-                    ) -> Measure:
-                        return put(_swapped(where, place, where[place]._replace(value=new)))
-
+                    scale = 0.6 * max(spread, abs(part.value - centre) / 2)
                     least = 0 if part.column in ("from_edge_mm", "from_tail_m", "down_m") else -math.inf
-                    knobs.append(
-                        Knob(part.value, 0.6 * max(spread, abs(part.value - centre) / 2), move, least)
-                    )
-        of = measure.of
+                    knobs.append(Knob(part.value, scale, partial(_with_bound, put, where, place), least))
         for place, (name, number) in enumerate(of.terms if len(of.terms) > 1 or of.distance else ()):
-
-            def weigh(new: float, place: int = place, name: str = name) -> Measure:
-                return measure._replace(of=of._replace(terms=_swapped(of.terms, place, (name, new))))
-
-            knobs.append(Knob(number, 0.4 * (self._spread[name][1] if of.distance else abs(number)), weigh))
+            scale = 0.4 * (self._spread[name][1] if of.distance else abs(number))
+            knobs.append(Knob(number, scale, partial(_with_term, measure, place)))
         return knobs
 
     def simpler(self, measure: Measure) -> Iterator[Measure]:
@@ -286,7 +281,7 @@ class Vocabulary:
             yield from map(put, self._narrowed(own, () if own is where else where, sets, quantiles))
         for name in ("k", "min_size"):
             if value := getattr(measure, name):
-                yield from (measure._replace(**{name: new}) for new in (value - 1, value + 1) if new > 1)
+                yield from (_with_field(measure, name, new) for new in (value - 1, value + 1) if new > 1)
         if measure.conditions:
             return
         if sign > 0 or kind.trend < 0:
