@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -73,29 +74,36 @@ def compare(name, source, folder, pixels, coil="C", tile_rows=128):
             for top in range(0, len(image), tile_rows)
         ]
 
-    ours, theirs = best_times(
-        lambda: coilsight.inspect(source, folder / "out", coil=coil, overwrite=True, threads=THREADS),
-        lambda: list(peer.pool.map(boxes, files or tifffile.memmap(source))),
-        repeats=2,
+    ours = wall_and_cpu(
+        partial(coilsight.inspect, source, folder / "out", coil=coil, overwrite=True, threads=THREADS)
     )
-    seconds, peak = inspect_command(source, folder, *(["--coil", coil] if coil else []))
-    print(
-        f"{name:22} {pixels / 1e6:5.0f} Mpx  {ours:5.2f} s {pixels / ours / 1e6:5.0f} Mpx/s  "
-        f"OpenCV {theirs:5.2f} s  {theirs / ours:4.2f}x   the command {seconds:5.2f} s, {peak:.0f} MiB"
+    theirs = wall_and_cpu(lambda: list(peer.pool.map(boxes, files or tifffile.memmap(source))))
+    figures = (
+        f"{clock} {own:.2f} s, OpenCV {other:.2f} s, {other / own:.2f}x"
+        for clock, own, other in zip(("wall", "CPU"), ours, theirs, strict=True)
     )
+    print(f"{name:22} {pixels / 1e6:5.0f} Mpx", *figures, sep="   ")
+
+
+def wall_and_cpu(job):
+    """The seconds that a second run takes, by the clock and summed over the threads."""
+    job()
+    before = np.array([time.perf_counter(), time.process_time()])
+    job()
+    return [time.perf_counter(), time.process_time()] - before
 
 
 def raw(folder):
     piece = ellipse_strip(4 * FRAME_ROWS)[0]
-    compare("TIFF, uncompressed", write_long_tiff(folder / "a.tif", piece, 64), folder, piece.size * 64)
-    frames = write_frames(folder / "bmp", np.split(piece, 4), ".bmp", 128)
-    compare("BMP frames", frames, folder, 128 * FRAME_ROWS * WIDTH)
+    compare("TIFF, uncompressed", write_long_tiff(folder / "a.tif", piece, 16), folder, piece.size * 16)
+    frames = write_frames(folder / "bmp", np.split(piece, 4), ".bmp", 32)
+    compare("BMP frames", frames, folder, 32 * FRAME_ROWS * WIDTH)
 
 
 def compressed(folder):
     frames = np.split(ellipse_strip(4 * FRAME_ROWS)[0], 4)
     for name, suffix in {"PNG frames": ".png", "JPEG frames": ".jpg", "LZW TIFF frames": ".tif"}.items():
-        compare(name, write_frames(folder / name, frames, suffix, 48), folder, 48 * FRAME_ROWS * WIDTH)
+        compare(name, write_frames(folder / name, frames, suffix, 16), folder, 16 * FRAME_ROWS * WIDTH)
 
 
 def small(folder):
@@ -135,30 +143,32 @@ def crowded(folder):
         )
 
 
-def cluster(folder):
+def cluster(folder, coils=12, frames_per_coil=8):
     """Workers are started and warmed up first, as on a standing cluster."""
-    frames = np.split(ellipse_strip(4 * FRAME_ROWS)[0], 4)
-    (archive := folder / "archive").mkdir()
-    write_frames(folder / "top", frames, ".png", 8)
-    for coil in range(12):
+    frames, archive = np.split(ellipse_strip(4 * FRAME_ROWS)[0], 4), folder / "archive"
+    write_frames(folder / "top", frames, ".png", frames_per_coil)
+    for coil in range(coils):
         shutil.copytree(folder / "top", archive / f"C{coil}" / "top", copy_function=os.link)
-
-    def run(**options):
-        return coilsight.inspect(archive, folder / "out", archive=True, overwrite=True, **options)
-
+    run = partial(coilsight.inspect, archive, folder / "out", archive=True, overwrite=True)
     with local_cluster(1) as one, local_cluster(2) as two:
         jobs = [partial(run, cluster=workers.scheduler_address) for workers in (one, two)]
         times = best_times(*jobs, repeats=2)
     (threaded,) = best_times(partial(run, threads=THREADS), repeats=1)
     print(
-        f"12 coils, {96 * FRAME_ROWS * WIDTH / 1e6:.0f} Mpx of PNG: one worker {times[0]:.2f} s, two {times[1]:.2f} s  "
+        f"{coils} coils of {frames_per_coil} PNG frames: one worker {times[0]:.2f} s, two {times[1]:.2f} s  "
         f"{times[0] / times[1]:.2f}x   two threads without a cluster {threaded:.2f} s"
     )
 
 
+def long_coils(folder):
+    cluster(folder, coils=8, frames_per_coil=24)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    cases = {case.__name__: case for case in (start, raw, compressed, small, memory, crowded, cluster)}
+    cases = {
+        case.__name__: case for case in (start, raw, compressed, small, memory, crowded, cluster, long_coils)
+    }
     for name in sys.argv[1:] or cases:
         with tempfile.TemporaryDirectory() as scratch:
             cases[name](Path(scratch))
