@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.lines import ROWS, frames, running, spans, strip, until
 
 import coilsight
-from coilsight.line import inspector
+from coilsight.line import view
 from coilsight.line.intake import BEHIND, Piece, PieceQueue, frames_lost
 from coilsight.line.sources.protocol import CameraFrame, CoilStart
 
@@ -89,14 +89,14 @@ def test_frames_lost(before, now, lost):
 @pytest.fixture
 def stall(monkeypatch):
     """Inspection waits at its first defect until `go` is set."""
-    stalled, go, classify = threading.Event(), threading.Event(), inspector.classify
+    stalled, go, classify = threading.Event(), threading.Event(), view.classes_of
 
     def waiting(*arguments, **options):
         stalled.set()
         assert go.wait(90)
         return classify(*arguments, **options)
 
-    monkeypatch.setattr(inspector, "classify", waiting)
+    monkeypatch.setattr(view, "classes_of", waiting)
     return stalled, go
 
 
@@ -188,12 +188,12 @@ def test_a_source_that_fails_is_a_blind_camera_until_it_is_back(tmp_path):
 
 
 def test_a_fault_in_inspection_holds_the_coil_and_the_line_goes_on(tmp_path, monkeypatch):
-    classify = inspector.classify
+    classify = view.classes_of
     with running(tmp_path) as rig:
-        monkeypatch.setattr(inspector, "classify", lambda *_, **__: 1 / 0)
+        monkeypatch.setattr(view, "classes_of", lambda *_, **__: 1 / 0)
         rig.send(START, strip(ROWS, [(100, 50)]))
         assert "inspection failed" in until(lambda: rig.alarms("blind"))[0].message
-        monkeypatch.setattr(inspector, "classify", classify)
+        monkeypatch.setattr(view, "classes_of", classify)
         rig.send(strip(ROWS), CoilStart("B"), strip(ROWS, [(100, 50)]))
         first, second = rig.finish()
     assert (first.verdict, first.coverage) == ("hold", None)

@@ -52,6 +52,8 @@ def test_the_demo_model_alarms_on_damage_and_keeps_quiet_about_the_rest(demo, tm
     assert sum(not any(shows(alarm, mark) for mark in severe) for alarm in raised) <= 0.2 * len(raised)
     assert 50 <= candidates["discarded"].sum() <= 120
     assert coil["verdict"] == "fail"
+    stored = set(candidates.select("class", candidates["confidence"].round(9)).rows())
+    assert {(alarm["class_name"], round(alarm["confidence"], 9)) for alarm in raised} <= stored
 
 
 def test_the_demo_keeps_its_model_and_other_peoples_files(demo, tmp_path):

@@ -1,5 +1,6 @@
 """Which action a defect calls for, by its class and severity."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -24,10 +25,20 @@ class Suspect(NamedTuple):
     contrast_mean: float
 
 
-def suspects(defects: pl.DataFrame, settings: AlarmSettings) -> list[tuple[int, Suspect, Action]]:
-    """The rows that call for an action, each with its place in the table."""
-    rows = zip(*(defects[name].to_list() for name in ("class", *Suspect._fields[1:])), strict=True)
-    real = ((index, Suspect(*row)) for index, row in enumerate(rows) if row[0] != NO_DEFECT)
+def may_alarm(class_name: str | None, settings: AlarmSettings) -> bool:
+    """False for a class that calls for no action, however severe the defect."""
+    steps = settings.actions.get(name_key(class_name), ()) if class_name else settings.unclassified
+    return class_name != NO_DEFECT and not (steps and all(step.action == "ignore" for step in steps))
+
+
+def suspects(
+    candidates: pl.DataFrame, classes: Sequence[tuple[str | None, float | None]], settings: AlarmSettings
+) -> list[tuple[int, Suspect, Action]]:
+    """The rows that call for an action, each with its place in the table. `classes` has each one's confidence too."""
+    rows = zip(classes, *(candidates[name].to_list() for name in Suspect._fields[2:]), strict=True)
+    real = (
+        (index, Suspect(*named, *row)) for index, (named, *row) in enumerate(rows) if named[0] != NO_DEFECT
+    )
     return [(index, suspect, action) for index, suspect in real if (action := action_for(suspect, settings))]
 
 

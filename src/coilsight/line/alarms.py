@@ -67,12 +67,14 @@ class AlarmBoard:
         self._conditions: dict[Hashable, _Event] = {}
         self._joinable: list[_Event] = []
 
-    def alarms(self) -> list[Alarm]:
+    def alarms(self, limit: int | None) -> list[Alarm]:
         """The open alarms with their countdown: first those to act on, the most drastic and nearest at the top."""
         position_m, speed = self._track.position_m, self._track.speed_m_s
         with self._lock:
             events = list(self._open.values())
-        return sorted((self._counted_down(event, position_m, speed) for event in events), key=_urgency)
+        return [
+            self._counted_down(event, position_m, speed) for event in sorted(events, key=_urgency)[:limit]
+        ]
 
     def report(self, sighting: Sighting, crop: Callable[[], Crop]) -> bool:
         """Raise an alarm, or add to the one for the same event. True if the operator has something new to do."""
@@ -247,11 +249,7 @@ def _is_settled(alarm: Alarm) -> bool:
     return alarm.acknowledged_at is not None or (alarm.kind == "defect" and alarm.action == "note")
 
 
-def _urgency(alarm: Alarm) -> tuple[bool, bool, int, float]:
-    left_m = -math.inf if alarm.to_mill_m is None else alarm.to_mill_m
-    return (
-        alarm.cleared_at is not None,
-        alarm.acknowledged_at is not None,
-        -ACTIONS.index(alarm.action),
-        left_m,
-    )
+def _urgency(event: _Event) -> tuple[bool, bool, int, float]:
+    alarm = event.alarm
+    over, seen = alarm.cleared_at is not None, alarm.acknowledged_at is not None
+    return over, seen, -ACTIONS.index(alarm.action), -math.inf if math.isnan(event.head_m) else event.head_m

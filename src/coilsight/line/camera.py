@@ -25,10 +25,10 @@ class Camera:
 
     def watch(self, alarms: AlarmSettings, track: Track, board: AlarmBoard) -> None:
         """Raise or clear the blind alarm, and let a coil end without the rows that a silent camera owes."""
-        intake, now = self.intake, time.monotonic()
+        intake, view, now = self.intake, self.inspector.view, time.monotonic()
         silent = now - intake.heard_at > alarms.blind_s and not intake.queue.bytes
         owed_m = track.travelled_m - intake.heard_m - self.settings.offset_m * (not intake.frames)
-        trouble = intake.failure or self.inspector.failure
+        trouble = intake.failure or (view.failure if view else "")
         if silent and owed_m > max(alarms.blind_m, _SILENT_FRAMES * intake.frame_m):
             intake.interrupt("camera silent")
             trouble = trouble or "no frames come while the strip moves"
@@ -54,8 +54,8 @@ class Camera:
 
     def summary(self) -> dict[str, Any]:
         """The camera's health figures."""
-        queue, stream = self.intake.queue, self.inspector.stream
-        if stream and stream.level is not None:  # A new coil's stream knows none at first.
+        queue, view = self.intake.queue, self.inspector.view
+        if view and (stream := view.stream).level is not None:  # A new coil's stream knows none at first.
             self._levels = {"light_level": stream.level, "threshold": stream.threshold}
         return {
             "name": self.settings.name,

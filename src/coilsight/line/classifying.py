@@ -2,11 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from coilsight.errors import InputError
+from coilsight.imaging.features import FEATURE_NAMES, feature_matrix
+from coilsight.imaging.findings import Findings
 from coilsight.line.settings import CameraSettings
+from coilsight.recognition.recogniser import Recogniser
 from coilsight.workflows.inspection_model import HOLE, InspectionModel
+
+_FEATURE_PLACES = {name: place for place, name in enumerate(FEATURE_NAMES)}
 
 
 class ChosenModel(NamedTuple):
@@ -38,3 +44,26 @@ def classify(candidates: pl.DataFrame, chosen: ChosenModel | None, *, backlit: b
     return candidates.with_columns(
         pl.lit(name, pl.String).alias("class"), confidence=pl.lit(confidence, pl.Float64)
     )
+
+
+def classes_of(
+    findings: Findings, chosen: ChosenModel | None, *, backlit: bool
+) -> list[tuple[str | None, float | None]]:
+    """The class and confidence that `classify` gives each candidate.
+
+    It runs for every frame, so it builds no table where it can do without: that would take four times as long.
+    """
+    recogniser = chosen.model.classifier if chosen and not backlit else None
+    if not (
+        isinstance(recogniser, Recogniser) and all(name in _FEATURE_PLACES for name in recogniser.features)
+    ):
+        return classify(findings.defects, chosen, backlit=backlit).select("class", "confidence").rows()
+    matrix = feature_matrix(
+        np.concatenate([batch.sums for batch in findings.finished]), findings.origin.aspect
+    )
+    values = np.ascontiguousarray(
+        matrix[[_FEATURE_PLACES[name] for name in recogniser.features]].T, np.float64
+    )
+    chances = recogniser.decision.adjust(recogniser.model.probabilities(values, 1))
+    decided = recogniser.decision.decide(chances).tolist()
+    return [(recogniser.classes[code], float(chances[row, code])) for row, code in enumerate(decided)]

@@ -183,7 +183,7 @@ class Intake:
         if frame.position_m is None:
             self.lost_frames += lost or 0
             from_m = self._buffer_to_m + (lost or 0) * max(self.frame_m, length_m)
-            if broken and not lost:
+            if (broken and not lost) or (frame.live and self._valid_to_m is None):
                 from_m = max(from_m, self._track.position_m - length_m)
             known = self._valid_to_m is None or not broken or bool(lost)
             skipped = from_m - (self._valid_to_m or 0.0) > self._row_m / 2

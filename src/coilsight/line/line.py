@@ -14,6 +14,7 @@ import numpy as np
 
 from coilsight.errors import InputError
 from coilsight.files import read_bytes
+from coilsight.io.images import read_image
 from coilsight.io.specs import read_standard
 from coilsight.line.across import Across
 from coilsight.line.alarms import MAX_OPEN, AlarmBoard
@@ -22,7 +23,7 @@ from coilsight.line.classifying import ChosenModel, check_pixels
 from coilsight.line.clerk import Clerk
 from coilsight.line.coil import NamedBy
 from coilsight.line.inputs import Input
-from coilsight.line.inspector import Inspector, Shared
+from coilsight.line.inspector import Inspector
 from coilsight.line.intake import Intake
 from coilsight.line.judging import ChosenSpec
 from coilsight.line.listeners import Listeners
@@ -34,6 +35,7 @@ from coilsight.line.settings import CameraSettings, LineSettings
 from coilsight.line.signals import Signals, checked_name
 from coilsight.line.sources.protocol import Source
 from coilsight.line.track import Track
+from coilsight.line.view import Eye, Shared
 from coilsight.line.warming import warm_up
 from coilsight.store.store import Store
 from coilsight.threads import thread_count
@@ -117,7 +119,7 @@ class Line:
         if self._threads:
             raise InputError("this line has been started before; make a new one")
         for camera in self._cameras:
-            warm_up(camera.settings, camera.inspector, self._shared.model, self._spec)
+            warm_up(camera.inspector.eye, self._shared.model, self._spec)
         self._plant.start()
         self._spawn("recorder", self._recorder.run)
         self._clerk.recover()
@@ -171,9 +173,9 @@ class Line:
         """Name the running coil. The operator outranks the plant, and the plant the marking reader."""
         self.signals.name_coil(coil, by)
 
-    def alarms(self) -> list[Alarm]:
-        """The open alarms with their countdown, the most urgent first."""
-        return self._board.alarms()
+    def alarms(self, limit: int | None = 100) -> list[Alarm]:
+        """The most urgent of the open alarms, in that order, with their countdown."""
+        return self._board.alarms(limit)
 
     def acknowledge(self, alarm_id: str, by: str) -> bool:
         """Acknowledge an alarm. True once that is on disk; if the store is down it counts, and is written later."""
@@ -204,7 +206,7 @@ class Line:
         if chosen:
             for camera in self._cameras:
                 check_pixels(camera.settings, chosen.model)
-                warm_up(camera.settings, camera.inspector, chosen, None)
+                warm_up(camera.inspector.eye, chosen, None)
         self._shared.model = chosen
 
     @property
@@ -256,8 +258,9 @@ class Line:
         if source is None:
             raise InputError(f"the camera '{camera.name}' needs a source")
         threads = max(thread_count() // len(self.settings.cameras), 1)
-        views = self._across[camera.side], self._scrolls[camera.side]
-        inspector = Inspector(camera, self._shared, self._track.last, *views, threads)
+        calibration = read_image(camera.calibration) if camera.calibration else None
+        eye = Eye(camera, self._shared, self._across[camera.side], calibration, threads)
+        inspector = Inspector(eye, self._track.last, self._scrolls[camera.side])
         return Camera(camera, Intake(camera, source, self._track), inspector)
 
     def _keep(self, kind: str, path: Path) -> str:
