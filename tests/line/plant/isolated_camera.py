@@ -99,6 +99,6 @@ def test_a_defect_before_the_camera_reaches_an_opcua_client_and_an_mqtt_subscrib
             shown = until(lambda: (values := read_outputs(url))["alarm_action"] == 3 and values)
             (told, *_) = until(lambda: [each for each in heard("alarms") if each["kind"] == "defect"])
     assert (shown["alarm_id"], shown["ready"], shown["alarm_distance_known"]) == (told["id"], True, True)
-    assert 9000 < shown["alarm_distance_m"] <= told["to_mill_m"] + 5 < 10_005
+    assert all(9000 < distance_m < 10_000 for distance_m in (shown["alarm_distance_m"], told["to_mill_m"]))
     assert (told["action"], told["side"]) == ("open_stands", "top")
     assert (told["from_m"], told["cross_mm"]) == pytest.approx((1.5, 58), abs=0.6, rel=0)

@@ -101,6 +101,19 @@ def test_the_encoder_shows_missed_triggers_across_its_wrap_and_a_lost_frame(came
     assert rig.coil.table["down_m"].to_list() == pytest.approx([2.908], abs=0.003)
 
 
+def test_a_camera_that_opens_late_joins_where_the_strip_is(camera, tmp_path):
+    with running(tmp_path, [{}, {"side": "bottom", "source": SOURCE}]) as rig:
+        rig.line.begin_coil("C1")
+        rig.send(strip(3000))
+        camera.send(1, strip(500, [(200, 50)]))
+        rig.line.end_coil()
+        until(lambda: rig.coils)
+        rig.line.stop()
+        (coil,) = rig.stored()
+    assert coil.table["down_m"].to_list() == pytest.approx([2.708], abs=0.003)
+    assert spans(coil) == [(0.0, 2.5, "lost frames")]
+
+
 def test_an_unplugged_camera_is_blind_until_it_is_back_and_the_coil_is_held(camera, tmp_path):
     with inspecting(tmp_path) as rig:
         camera.send(65_000, strip(500))

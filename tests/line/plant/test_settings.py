@@ -94,7 +94,7 @@ def test_a_password_file_may_come_from_any_editor(tmp_path, encoding):
     (tmp_path / "password").write_bytes("Walzstraße 7 \r\n\r\n".encode(encoding))
     assert (
         read(tmp_path, '[mqtt]\nuser = "a"\npassword_file = "password"').mqtt.read_password()
-        == "Walzstraße 7 "
+        == "Walzstraße 7"
     )
 
 

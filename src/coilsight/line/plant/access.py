@@ -33,10 +33,10 @@ class Login(Section):
         return self
 
     def read_password(self) -> str | None:
-        """The one line of `password_file`."""
+        """The one line of `password_file`, without the spaces around it."""
         if self.password_file is None:
             return None
-        lines = read_text(self.password_file, max_bytes=MAX_SECRET_BYTES).strip("\r\n").splitlines()
+        lines = read_text(self.password_file, max_bytes=MAX_SECRET_BYTES).strip().splitlines()
         if len(lines) != 1:
             raise InputError(f"{self.password_file} has {len(lines)} lines; it must hold the password alone")
         return lines[0]

@@ -103,11 +103,12 @@ class PylonSource:
         shape = rows, result.GetWidth(), result.GetPaddingX()
         pixels = unpack(result.GetImageMemoryView(), settings.pixel_format, *shape)
         self._number += 1
-        return [*frames, CameraFrame(pixels, frame_id=self._number, keep=True)]
+        return [*frames, CameraFrame(pixels, frame_id=self._number, keep=True, live=True)]
 
     def _unseen(self, rows: int, reason: str) -> CameraFrame:
         self._number += 1
-        return CameraFrame(np.empty((rows, 0), np.uint8), frame_id=self._number, valid_rows=0, trouble=reason)
+        nothing = np.empty((rows, 0), np.uint8)
+        return CameraFrame(nothing, frame_id=self._number, valid_rows=0, trouble=reason, live=True)
 
 
 class _Count:

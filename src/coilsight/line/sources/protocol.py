@@ -33,6 +33,7 @@ class CameraFrame:
         arrived: When the frame was complete, by `time.monotonic`; by default, when it is yielded.
         keep: The source never writes to this buffer again, which saves a copy.
         can_wait: The source loses nothing by waiting, so a busy line makes it wait instead of skipping strip.
+        live: The rows were taken just now. Without a position, a camera that starts late joins where the others are.
     """
 
     pixels: np.ndarray
@@ -43,6 +44,7 @@ class CameraFrame:
     arrived: float | None = None
     keep: bool = False
     can_wait: bool = False
+    live: bool = False
 
 
 class CoilStart(NamedTuple):
