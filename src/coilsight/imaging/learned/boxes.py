@@ -139,6 +139,6 @@ def neighbours(boxes: Doubles, runs: Longs, offsets: Longs) -> tuple[Longs, Doub
                 continue
             if _touch(runs[offsets[i] : offsets[i + 1]], runs[offsets[j] : offsets[j + 1]]):
                 shared, first, second = _overlap(a, b)
-                pairs.append((i, j))
-                shares.append((shared / first, shared / second))
+                pairs.extend((i, j))
+                shares.extend((shared / first, shared / second))
     return np.array(pairs, np.int64).reshape(-1, 2), np.array(shares).reshape(-1, 2)

@@ -24,7 +24,7 @@ from coilsight.threads import thread_map
 MAX_STEPS = 10_000
 """About 11 minutes on two cores."""
 _LEAST_STEPS = 2_500
-_STEPS_PER_IMAGE = 16
+_STEPS_PER_IMAGE = 10
 
 _SMALL_IMAGE_PX = 240
 _SMALL_BATCHES = ((24, 192),) * 5 + ((6, 384),)
