@@ -87,7 +87,7 @@ def score(alarms, truth):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--coils", type=int, default=20)
+    parser.add_argument("--coils", type=int, default=15)
     parser.add_argument("--budget", type=float, default=0.005)
     parser.add_argument("--keep", type=Path, help="a folder in which the model is kept for the next run")
     options = parser.parse_args()

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from support.lines import ROWS, frames, running, spans, strip, until
+from support.markings import printed
 
 from coilsight.errors import InputError
-from coilsight.line.sources.protocol import CoilStart
+from coilsight.line.sources.protocol import CameraFrame, CoilStart
 
 
 def named(coils):
@@ -104,6 +106,41 @@ def test_the_operator_outranks_the_plant_and_a_marking_that_disagrees_warns(tmp_
         assert rig.line.status()["coil"]["coil"] == "4711"
         rig.line.name_coil("4717")
         assert rig.finish()[0].coil == "4717"
+
+
+def test_a_photograph_of_the_marking_names_the_coil(tmp_path):
+    with running(tmp_path, marking={"path": tmp_path, "patterns": ["999999"]}) as rig:
+        rig.send(CoilStart(), strip(ROWS))
+        Image.new("L", (200, 100), 128).save(tmp_path / "1.png")
+        assert "not read: 1.png" in until(lambda: rig.alarms("coil_id"))[0].message
+        Image.fromarray(printed("730245")).save(tmp_path / "2.png")
+        until(lambda: rig.line.status()["coil"]["coil"] == "730245")
+        assert named(rig.finish()) == [("730245", 1.024, "pass")]
+
+
+def test_files_of_one_side_that_come_late_keep_their_place(tmp_path):
+    def coil(name):
+        return CoilStart(name), *(CameraFrame(strip(ROWS, [(500, 50)]), can_wait=True) for _ in range(4))
+
+    with running(tmp_path, [{}, {"side": "bottom"}], alarms={"blind_s": 0.1}) as rig:
+        rig.send(*coil("A"))
+        until(lambda: rig.alarms("blind"))
+        rig.send(*coil("A"), camera="bottom")
+        [stored] = rig.finish()
+    assert stored.coverage == 1
+    assert sorted(stored.table["down_m"]) == sorted([0.508, 1.532, 2.556, 3.58] * 2)
+
+
+def test_a_coil_whose_tail_a_silent_camera_may_have_missed_is_held(tmp_path):
+    with running(tmp_path, alarms={"blind_s": 0.1}) as rig:
+        rig.send(CoilStart("A"), strip(ROWS))
+        rig.line.signals.set_speed(20)
+        rig.line.signals.expire()
+        until(lambda: rig.alarms("blind"))
+        rig.line.signals.set_speed(0)
+        rig.send(CoilStart("B"), strip(ROWS))
+        first, _ = rig.finish()
+    assert (first.verdict, spans(first)) == ("hold", [(1.024, None, "camera silent")])
 
 
 def test_a_coil_that_never_ends_is_split_and_held(tmp_path):

@@ -30,7 +30,7 @@ class Camera:
         owed_m = track.travelled_m - intake.heard_m - self.settings.offset_m * (not intake.frames)
         trouble = intake.failure or (view.failure if view else "")
         if silent and owed_m > max(alarms.blind_m, _SILENT_FRAMES * intake.frame_m):
-            intake.interrupt("camera silent")
+            intake.interrupt("camera silent", now - alarms.blind_s)
             trouble = trouble or "no frames come while the strip moves"
         for gap in self.inspector.recent_gaps():
             if (gap.to_m or 0) - (gap.from_m or 0) >= alarms.blind_m:

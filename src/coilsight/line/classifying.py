@@ -8,6 +8,7 @@ import polars as pl
 from coilsight.errors import InputError
 from coilsight.imaging.features import FEATURE_NAMES, feature_matrix
 from coilsight.imaging.findings import Findings
+from coilsight.imaging.measuring import SUMS
 from coilsight.line.settings import CameraSettings
 from coilsight.recognition.recogniser import Recogniser
 from coilsight.workflows.inspection_model import HOLE, InspectionModel
@@ -58,9 +59,8 @@ def classes_of(
         isinstance(recogniser, Recogniser) and all(name in _FEATURE_PLACES for name in recogniser.features)
     ):
         return classify(findings.defects, chosen, backlit=backlit).select("class", "confidence").rows()
-    matrix = feature_matrix(
-        np.concatenate([batch.sums for batch in findings.finished]), findings.origin.aspect
-    )
+    sums = np.concatenate([batch.sums for batch in findings.finished], dtype=SUMS)
+    matrix = feature_matrix(sums, findings.origin.aspect)
     values = np.ascontiguousarray(
         matrix[[_FEATURE_PLACES[name] for name in recogniser.features]].T, np.float64
     )

@@ -124,16 +124,17 @@ class Intake:
                 if (failure := str(error) or type(error).__name__) != self.failure:
                     _log.warning("camera %s failed: %s", self._camera.name, failure)
                 self.failure = failure
-                self.interrupt("camera failed")
+                self.interrupt("camera failed", self.heard_at)
                 stop.wait(_RETRY_S)
             else:
                 break
         self.ended = True
 
-    def interrupt(self, cause: str) -> None:
-        """Note that strip may be passing unseen, so that the next frame need not follow on from the last."""
+    def interrupt(self, cause: str, since: float) -> None:
+        """Unless the camera was heard after `since`, its next frame need not follow on from its last."""
         with self._lock:
-            self._cause, self._interrupted = self._cause or cause, True
+            if self.heard_at <= since:
+                self._cause, self._interrupted = self._cause or cause, True
 
     def give_up_to(self, at_m: float) -> None:
         """Stop waiting for rows before a line position, so that a coil can be finished without them."""
@@ -166,7 +167,7 @@ class Intake:
         )
         if valid:
             self.frames, self.frame_m, self.failure = self.frames + 1, rows * self._row_m, ""
-            self.heard_at, self.heard_m = time.monotonic(), self._track.travelled_m
+            self._hear()
         else:
             self.lost_frames += 1
             self.queue.put(Piece(at_m + rows * self._row_m, gap=frame.trouble), wait_unless)
@@ -183,7 +184,7 @@ class Intake:
         if frame.position_m is None:
             self.lost_frames += lost or 0
             from_m = self._buffer_to_m + (lost or 0) * max(self.frame_m, length_m)
-            if (broken and not lost) or (frame.live and self._valid_to_m is None):
+            if (broken and not lost and not frame.can_wait) or (frame.live and self._valid_to_m is None):
                 from_m = max(from_m, self._track.position_m - length_m)
             known = self._valid_to_m is None or not broken or bool(lost)
             skipped = from_m - (self._valid_to_m or 0.0) > self._row_m / 2
@@ -201,11 +202,16 @@ class Intake:
         self.lost_frames += lost or max(round(beyond_m / max(self.frame_m, length_m, self._row_m)), 0)
         return from_m, cause, False
 
+    def _hear(self) -> None:
+        self.heard_at, self.heard_m = time.monotonic(), self._track.travelled_m
+
     def _announce(self, start: CoilStart) -> None:
-        offset_m = self._camera.offset_m
-        at_m = self._buffer_to_m if start.position_m is None else start.position_m + self._rebased_m
-        self._announced_m = self._track.announce(start.coil, at_m - offset_m, self._announced_m)
-        if (
-            start.position_m is None
-        ):  # This camera may have counted fewer rows than the one that announced first.
-            self._buffer_to_m = max(self._buffer_to_m, self._announced_m + offset_m)
+        offset_m, counted = self._camera.offset_m, start.position_m is None
+        with self._lock:
+            at_m = self._buffer_to_m if start.position_m is None else start.position_m + self._rebased_m
+            doubt = self._cause if counted and self._interrupted else ""
+            self._announced_m = self._track.announce(start.coil, at_m - offset_m, self._announced_m, doubt)
+            if counted:  # This camera may have counted fewer rows than the one that announced first.
+                self._buffer_to_m = max(self._buffer_to_m, self._announced_m + offset_m)
+                self._interrupted = False
+            self._hear()

@@ -60,7 +60,8 @@ class Alarm:
     def of(cls, row: Mapping[str, Any]) -> "Alarm":
         """The alarm that the store has as `row`."""
         values = {each.name: row[each.name] for each in fields(cls) if each.name in row}
-        return cls(**values | {"frame_at": row.get("frame_at") and datetime.fromisoformat(row["frame_at"])})
+        values["frame_at"] = row.get("frame_at") and datetime.fromisoformat(row["frame_at"])
+        return cls(**values)
 
     def summary(self) -> dict[str, Any]:
         """The alarm as plain data, without its picture."""

@@ -53,7 +53,7 @@ class Track:
         self._first_is_whole, self._first_is_awaited = False, False
         self._origin_m: float | None = None
         self._encoder_m = self._seen_m = -math.inf
-        self._reckoned_m, self._reckoned_at = 0.0, time.monotonic()
+        self._reckoned_m, self._supposed_m, self._reckoned_at = 0.0, 0.0, time.monotonic()
         self._samples: deque[tuple[float, float]] = deque(maxlen=256)
 
     @property
@@ -63,8 +63,8 @@ class Track:
 
     @property
     def travelled_m(self) -> float:
-        """How far the strip has moved since the line started."""
-        return self._reckoned_m + (0.0 if self._origin_m is None else self._encoder_m - self._origin_m)
+        """How far the strip may have moved since the line started. Here a stale speed still counts."""
+        return self._supposed_m + (0.0 if self._origin_m is None else self._encoder_m - self._origin_m)
 
     @property
     def speed_m_s(self) -> float:
@@ -90,10 +90,11 @@ class Track:
             self._running.remove(coil)
 
     def reckon(self) -> None:
-        """Carry the position on between frames. A stale speed still counts: the strip may well be moving."""
+        """Carry the position on between frames."""
         with self._lock:
             now = time.monotonic()
-            self._reckoned_m += max(self._speed.last or 0.0, 0.0) * (now - self._reckoned_at)
+            self._reckoned_m += max(self._speed.fresh or 0.0, 0.0) * (now - self._reckoned_at)
+            self._supposed_m += max(self._speed.last or 0.0, 0.0) * (now - self._reckoned_at)
             self._reckoned_at = now
 
     def note_frame(self, from_m: float, to_m: float, offset_m: float) -> None:
@@ -108,7 +109,7 @@ class Track:
             self._seen_m = max(self._seen_m, to_m - offset_m)
             if to_m > self._encoder_m:
                 now = time.monotonic()
-                self._encoder_m, self._reckoned_m, self._reckoned_at = to_m, 0.0, now
+                self._encoder_m, self._reckoned_m, self._supposed_m, self._reckoned_at = to_m, 0.0, 0.0, now
                 self._samples.append((now, to_m))
                 while len(self._samples) > 2 and self._samples[1][0] < now - _SPEED_WINDOW_S:
                     self._samples.popleft()
@@ -129,12 +130,17 @@ class Track:
             (self.last.coil.names if self.last.coil else self._first_names)[by] = name
             return self.last.coil
 
-    def announce(self, name: str | None, at_m: float, after_m: float) -> float:
-        """Begin a coil that a camera announces, unless another has done so beyond `after_m`. Returns its start."""
+    def announce(self, name: str | None, at_m: float, after_m: float, doubt: str) -> float:
+        """Begin a coil that a camera announces, unless another has done so beyond `after_m`. Returns its start.
+
+        `doubt` says why the coil before may have gone on unseen beyond `at_m`.
+        """
         with self._lock:
             for known, start_m in self._announced:
                 if start_m > after_m and known == name:
                     return start_m
+            if doubt and (coil := self.last.coil):
+                coil.add_unsized_gap("both", round(max(at_m - coil.start_m, 0), 6), None, doubt)
             self.begin(name, "plant", at_m)
             self._announced.append((name, self.last.start_m))
             return self.last.start_m
