@@ -63,7 +63,9 @@ with running(pathlib.Path({str(tmp_path)!r}), spec=None, mqtt={{"port": {broker.
     with subscriber(broker) as heard:
         line = subprocess.Popen([sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}" + script])
         try:
-            assert until(lambda: heard("status"), 240)[0]["online"]
+            until(lambda: heard("status") or line.poll() is not None, 240)
+            assert line.poll() is None
+            assert heard("status")[0]["online"]
         finally:
             line.send_signal(signal.SIGKILL)
             line.wait()
