@@ -1,6 +1,8 @@
 import pytest
 
 from coilsight import InputError
+from coilsight.grading.filters import Bound, OneOf
+from coilsight.grading.measures import Measure
 from coilsight.grading.spec import Rule
 from coilsight.grading.wording import rule_keys
 from coilsight.io.specs import read_standard, write_spec
@@ -53,3 +55,13 @@ def test_every_measure_survives_being_written(examples, tmp_path):
 
 def test_lengths_may_go_without_units():
     assert Rule(measure="cluster", radius=2, max=1).taken == Rule(measure="cluster", radius_mm=2, max=1).taken
+
+
+def test_repeated_conditions_are_written_as_the_tighter_one():
+    where = (
+        Bound("a", "above", 5),
+        Bound("a", "above", 2),
+        OneOf("class", ("x",)),
+        OneOf("class", ("x", "y")),
+    )
+    assert rule_keys(Measure("count", where), ())["where"] == {"a": {"above": 5}, "class": ["x"]}

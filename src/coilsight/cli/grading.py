@@ -119,6 +119,7 @@ def learn_spec(
     encoding: Encoding = None,
     decimal: Decimal = None,
     seed: Seed = 0,
+    threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn to grade as inspectors did: readable rules into a .toml file, else the best learner as a model."""
@@ -142,6 +143,7 @@ def learn_spec(
             encoding=encoding,
             decimal=decimal,
             seed=seed,
+            threads=threads,
             progress=progress,
         )
     present(result, as_json)

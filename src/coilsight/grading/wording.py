@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from coilsight.grading.filters import Bound, Filter
+from coilsight.grading.filters import Bound, Condition, Filter, OneOf
 from coilsight.grading.measures import KINDS, Measure, Quantity
 from coilsight.grading.sets import STRIP_POSITION
 from coilsight.grading.spec import UNITS, ZONES
@@ -58,9 +58,23 @@ def _plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
 
 
+def _tightest(where: Filter) -> Filter:
+    """The same filter with one condition for each key that a specification can hold."""
+    merged: dict[tuple[str, object], Condition] = {}
+    for part in where:
+        key = part.column, part.relation if isinstance(part, Bound) else part.negated
+        other = merged.setdefault(key, part)
+        if isinstance(part, Bound) and isinstance(other, Bound):
+            merged[key] = max(part, other) if part.is_lower else min(part, other)
+        elif isinstance(part, OneOf) and isinstance(other, OneOf):
+            values: Any = tuple(value for value in other.values if value in part.values)
+            merged[key] = part._replace(values=values)
+    return tuple(merged.values())
+
+
 def _filter_keys(where: Filter) -> dict[str, Any]:
     keys: dict[str, Any] = {}
-    for part in where:
+    for part in _tightest(where):
         if isinstance(part, Bound):
             keys.setdefault(part.column, {})[part.relation] = _plain(float(part.value))
         else:
@@ -78,8 +92,9 @@ def rule_keys(measure: Measure, position: tuple[str, ...], **limits: float) -> d
             next(iter(terms)) if list(terms.values()) == [1] and not measure.of.distance else combined
         )
     zones = {bound: key for key, bound in ZONES.items()}
-    in_zone = [part for part in measure.where if isinstance(part, Bound) and part[:2] in zones]
-    if where := _filter_keys(tuple(part for part in measure.where if part not in in_zone)):
+    parts = _tightest(measure.where)
+    in_zone = [part for part in parts if isinstance(part, Bound) and part[:2] in zones and part.value > 0]
+    if where := _filter_keys(tuple(part for part in parts if part not in in_zone)):
         keys["where"] = where
     if in_zone:
         keys["zone"] = {zones[part.column, part.relation]: _plain(float(part.value)) for part in in_zone}

@@ -28,6 +28,7 @@ from coilsight.io.headers import ColumnMap, find_header, missing_column
 from coilsight.io.profiles import Aliases, Profile, load_profile
 from coilsight.io.specs import MODEL_KIND, read_standard, write_spec
 from coilsight.schema import name_key
+from coilsight.threads import thread_count
 
 _MANY_COILS = 2000
 
@@ -213,6 +214,7 @@ def learn_spec(
     encoding: str | None = None,
     decimal: str | None = None,
     seed: int = 0,
+    threads: int | None = None,
     progress: Callable[[str, float], None] | None = None,
 ) -> Learning:
     """Learn to grade from coils that inspectors passed and failed.
@@ -256,7 +258,9 @@ def learn_spec(
         warnings.warn(doubt, stacklevel=2)
 
     folds = (5 if len(examples) <= _MANY_COILS else 3) if folds is None else folds
-    trials = _trial_table(cross_validate(examples, methods, folds, seed, tell), miss_cost)
+    trials = _trial_table(
+        cross_validate(examples, methods, folds, seed, thread_count(threads), tell), miss_cost
+    )
     best, bad = trials["method"][0], int(examples.failed.sum())
     tell(f"Fitting {best}", folds / (folds + 1))
     learned = Teacher(examples, seed).fit(best)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
+from itertools import compress
 
 import numpy as np
 
@@ -13,12 +14,14 @@ from coilsight.grading.learning.rules import Rules, learn_rules
 from coilsight.grading.learning.scorers import Boosted, Encoder
 from coilsight.grading.sets import DefectSets, Mask
 from coilsight.recognition.splits import make_folds
+from coilsight.threads import thread_map
 
 NETWORKS = ("feedforward", "recurrent", "setnet")
 METHODS = ("rules", "boosted", "linear", *NETWORKS)
 """The easiest to understand first; a tie goes to the earlier."""
 _CLEARLY_WORSE = 3.0
 """In standard errors of the paired difference in cost."""
+_MANY_ROWS = 300_000
 
 Learned = Rules | Boosted | Encoder
 
@@ -67,7 +70,12 @@ class Trial:
 
 
 def cross_validate(
-    examples: Examples, methods: Sequence[str], folds: int, seed: int, progress: Callable[[str, float], None]
+    examples: Examples,
+    methods: Sequence[str],
+    folds: int,
+    seed: int,
+    threads: int,
+    progress: Callable[[str, float], None],
 ) -> list[Trial]:
     """Try the learners fold by fold, the whole search inside each. Returns the trials, the winner first.
 
@@ -79,17 +87,26 @@ def cross_validate(
     def cost(trial: Trial) -> float:
         return float(trial.costs(examples.miss_cost).mean())
 
-    for fold, (train, test) in enumerate(splits):
-        teacher, unseen = Teacher(examples.subset(train), seed), examples.subset(test)
+    def mistakes(fold: int) -> list[np.ndarray]:
+        teacher, unseen = Teacher(examples.subset(splits[fold][0]), seed), examples.subset(splits[fold][1])
+        found = []
         for trial in running:
             progress(f"Fold {fold + 1} of {len(splits)}: {trial.method}", fold / (len(splits) + 1))
-            failed = fails(teacher.fit(trial.method), unseen.sets, examples.miss_cost)
-            trial.mistakes.append(failed.astype(int) - unseen.failed)
+            found.append(
+                fails(teacher.fit(trial.method), unseen.sets, examples.miss_cost).astype(int) - unseen.failed
+            )
+        return found
+
+    while (done := len(running[0].mistakes)) < len(splits):
+        # With no race left, the folds can run side by side. On small sets they would only fight over the GIL.
+        alone = (
+            len(running) == 1 and running[0].method not in NETWORKS and len(examples.sets.rows) > _MANY_ROWS
+        )
+        for results in thread_map(mistakes, range(done, len(splits) if alone else done + 1), threads):
+            for trial, result in zip(running, results, strict=True):
+                trial.mistakes.append(result)
         least = min(running, key=cost).costs(examples.miss_cost)
         excess = [trial.costs(examples.miss_cost) - least for trial in running]
-        running = [
-            trial
-            for trial, more in zip(running, excess, strict=True)
-            if more.sum() <= _CLEARLY_WORSE * math.sqrt(more @ more)
-        ]
+        close = [more.sum() <= _CLEARLY_WORSE * math.sqrt(more @ more) for more in excess]
+        running = list(compress(running, close))
     return sorted(trials, key=lambda trial: (-len(trial.mistakes), cost(trial)))

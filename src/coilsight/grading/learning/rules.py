@@ -20,9 +20,8 @@ from coilsight.grading.sets import DefectSets, Floats, Mask
 
 MAX_TERMS = 12
 MAX_PARTS = 3
-SEARCH_COILS = 2000
-SEARCH_DEFECTS = 400_000
-"""The form of the rules is sought on a sample of about this size; their numbers are then fitted to all coils."""
+SEARCH_COILS = 400, 2000
+"""The form of the rules is sought on a sample, smaller if coils are long; the numbers are then fitted to all."""
 _BEAM = 4
 _WEAK = 3.0
 """An idea that falls short of paying its price by more than this is not followed up."""
@@ -219,8 +218,8 @@ class _Search:
 
 def learn_rules(examples: Examples) -> Rules:
     """Find rules that fail the coils that the inspectors failed."""
-    affordable = SEARCH_DEFECTS * len(examples) // max(len(examples.sets.rows), 1)
-    sample = examples.sample(min(max(affordable, SEARCH_COILS // 2), SEARCH_COILS))
+    typical_size = max(len(examples.sets.rows) / len(examples), 1)
+    sample = examples.sample(int(np.clip(28_000 / math.sqrt(typical_size), *SEARCH_COILS)))
     words = Vocabulary(sample)
     search = _Search(words, sample)
     terms = search.run()
