@@ -43,11 +43,15 @@ def test_a_code_that_is_another_upside_down_needs_more_than_the_fonts_word():
     assert reading([symmetric], upright=True).text == "6099"
     assert reading([symmetric, line({"47": 1}, row=30)]).text == "6099 47"
     assert reading([line({"6009": 1}, {"6009": 1}, upright=0)]).text == "6009"
-    assert reading([line({"6099": 1}, {}, upright=30)]).text == ""
+    assert reading([line({"6099": 1}, {}, upright=30)], "9999").text == ""
 
 
 def test_a_hidden_character_is_not_dropped_to_fit_a_shorter_pattern():
     assert reading([line({"4712?": 0.55, "4712": 0.45})], "9999", "99999").text == ""
+
+
+def test_an_illegible_line_is_not_dropped_to_fit_a_shorter_pattern():
+    assert reading([line({"4712": 1}), line({"?7": 1}, row=30)], "9999", "9999 XX").text == ""
 
 
 def test_other_text_is_passed_over_but_two_codes_are_refused():

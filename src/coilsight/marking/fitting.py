@@ -17,7 +17,7 @@ from coilsight.marking.strips import MEAN_GREY
 Progress = Callable[[str, float], None]
 
 _POOL_SIZE = 60_000
-_PACE = {"cuda": (2, 256, 96), "cpu": (6, 12, 5)}
+_PACE = {"cuda": (2, 256, 96), "cpu": (6, 12, 8)}
 """Steps for each round of fresh examples, and strips and windows in a step."""
 
 

@@ -26,6 +26,7 @@ _STRAY_LINE = 0.02
 _MAX_CODES = 32
 _REVERSIBLE = frozenset("0689HINOSXZ")
 """Characters that are still characters upside down."""
+_SIX_AND_NINE = str.maketrans("69", "96")
 
 
 class LineGuess(NamedTuple):
@@ -65,6 +66,8 @@ class _Code(NamedTuple):
     probability: float
     weight: float
     """Less than 1 if the code leaves other text unexplained."""
+    whole: float
+    """The probability that its lines have no hidden character."""
 
 
 def decide(
@@ -78,27 +81,26 @@ def decide(
     """Weigh both directions and every pattern. With `upright`, text is known to run rightwards."""
     if not lines:
         return Reading("", 0.0, "no text found")
-    ahead = in_reading_order(lines)
+    ahead = in_reading_order([Line(line.box, _either_way_up(line.guess)) for line in lines])
     behind = [line.turned() for line in reversed(ahead)]
-    logit = math.inf if upright else _upright_logit(ahead)
+    logit = math.inf if upright else sum(line.guess.upright for line in ahead)
     ahead_share = (1 + math.tanh(logit / 2)) / 2
 
     codes: Texts = defaultdict(float)
-    kept = 0.0
+    kept = total = 0.0
     for share, ordered in ((ahead_share, ahead), (1 - ahead_share, behind)):
-        for code, probability, weight in (
-            _fitting_codes(ordered, patterns) if patterns else _free_codes(ordered)
-        ):
-            codes[code] += share * weight * probability
-            kept += share * probability
+        for code in _fitting_codes(ordered, patterns) if patterns else _free_codes(ordered):
+            codes[code.text] += share * code.weight * code.probability * code.whole
+            total += share * code.weight * code.probability
+            kept += share * code.probability
     text, confidence = _best(codes)
     kept = min(kept, 1.0) if patterns else 1.0
     if patterns and confidence:
-        confidence *= kept / (kept + _OFF_PATTERN * (1 - kept)) / sum(codes.values())
+        confidence = confidence / total * kept / (kept + _OFF_PATTERN * (1 - kept))
     confidence = min(confidence, 1.0)
 
     likeliest = "".join(line.guess.likeliest for line in lines)
-    if ILLEGIBLE in text or (ILLEGIBLE in likeliest and confidence < max(min_confidence, 0.99)):
+    if ILLEGIBLE in text or (ILLEGIBLE in likeliest and confidence < min_confidence):
         return Reading("", 0.0, HIDDEN)
     if not patterns and len(text.replace(" ", "")) < min_characters:
         return Reading("", 0.0, "too short to trust without a pattern")
@@ -129,15 +131,23 @@ def _best(texts: Texts) -> tuple[str, float]:
     return max(texts.items(), key=lambda item: item[1], default=("", 0.0))
 
 
-def _upright_logit(lines: Sequence[Line]) -> float:
+def _either_way_up(guess: LineGuess) -> LineGuess:
     """A code such as 6099 is another code upside down. Only quirks of a font tell, and those are not trusted."""
-    return sum(line.guess.upright for line in lines if not set(line.guess.likeliest) <= _REVERSIBLE)
+    if not guess.likeliest or not set(guess.likeliest) <= _REVERSIBLE:
+        return guess
+    texts = guess.forwards if guess.upright >= 0 else guess.backwards
+    turned = {
+        text[::-1].translate(_SIX_AND_NINE): share
+        for text, share in texts.items()
+        if set(text) <= _REVERSIBLE
+    }
+    return LineGuess(texts, turned, 0.0) if guess.upright >= 0 else LineGuess(turned, texts, 0.0)
 
 
 def _free_codes(lines: Sequence[Line]) -> list[_Code]:
     """The one code that every line's best text makes."""
     texts, probabilities = zip(*(_best(line.guess.forwards) for line in lines), strict=True)
-    return [_Code(" ".join(filter(None, texts)), math.prod(probabilities), 1.0)]
+    return [_Code(" ".join(filter(None, texts)), math.prod(probabilities), 1.0, 1.0)]
 
 
 def _fitting_codes(lines: Sequence[Line], patterns: Sequence[Pattern]) -> list[_Code]:
@@ -147,8 +157,15 @@ def _fitting_codes(lines: Sequence[Line], patterns: Sequence[Pattern]) -> list[_
         for chosen in combinations(lines, len(pattern)):
             if not all(_stacked(upper.box, lower.box) for upper, lower in pairwise(chosen)):
                 continue
-            others = [line.guess.forwards.get("", 0.0) + _STRAY_LINE for line in lines if line not in chosen]
-            options = [("", 1.0)]
+            weight = math.prod(
+                line.guess.forwards.get("", 0.0) + _STRAY_LINE for line in lines if line not in chosen
+            )
+            whole = math.prod(
+                1 - sum(share for text, share in line.guess.forwards.items() if ILLEGIBLE in text)
+                for line in chosen
+            )
+            # Where a pattern has more lines than this one, the other text may be the rest of the code.
+            options = [("", weight if len(pattern) < max(map(len, patterns)) else 1.0)]
             for line, part in zip(chosen, pattern, strict=True):
                 fitting = fit_line(line.guess.forwards, part).items()
                 longer = (
@@ -158,9 +175,7 @@ def _fitting_codes(lines: Sequence[Line], patterns: Sequence[Pattern]) -> list[_
                 )
                 options = nlargest(_MAX_CODES, longer, key=lambda option: option[1])
             for text, probability in options:
-                codes[text, *(line.box for line in chosen)] = _Code(
-                    text.strip(), probability, math.prod(others)
-                )
+                codes[text, *(line.box for line in chosen)] = _Code(text.strip(), probability, weight, whole)
     return list(codes.values())
 
 

@@ -24,8 +24,6 @@ MIN_CONFIDENCE = 0.9
 _DEFAULT_MODEL = Path(__file__).with_name("default_reader.zip")
 _SHORTEST_CODE = 3
 """Without a pattern, the network's shorter readings are taken for scratches."""
-_LONE_CHARACTER = 1.6
-"""A line shorter than this many heights is a single character."""
 
 
 @dataclass(frozen=True)
@@ -74,13 +72,16 @@ class Reader:
         general = judge(lines, _SHORTEST_CODE)
         if self.splitter is None:
             return general
-        boxes = [line.box for line in lines or self.lines(picture, self.splitter)]
-        if max(picture.shape) < 2 * min(picture.shape) and all(
-            box.length < _LONE_CHARACTER * box.height for box in boxes
+        split = [Line(line.box, self.splitter.guess(picture, line.box)) for line in lines]
+        split = split or self.lines(picture, self.splitter)
+        taught = judge(split, _SHORTEST_CODE - 1)
+        if (
+            max(picture.shape) < 2 * min(picture.shape)
+            and not _shows_code(lines or split)
+            and not taught.text
         ):
             whole = LineBox(0, 0, picture.shape[1], picture.shape[0], 0)
             return judge([Line(whole, self.splitter.guess_character(picture))], 1)
-        taught = judge([Line(box, self.splitter.guess(picture, box)) for box in boxes], 2)
         return _reconcile(general, taught, lines) if self.network else taught
 
     def lines(self, picture: np.ndarray, way: LineNetwork | Splitter) -> list[Line]:
@@ -90,7 +91,7 @@ class Reader:
         for step in self.finder.steps(picture.shape):
             boxes = self.finder.find(picture, step)
             lines = [line for box in boxes if (line := Line(box, way.guess(picture, box))).guess.likeliest]
-            if any(len(line.guess.likeliest) >= _SHORTEST_CODE for line in lines):
+            if _shows_code(lines):
                 return lines
             doubtful = doubtful or lines
         return doubtful
@@ -109,6 +110,10 @@ class Reader:
 @cache
 def _default() -> Reader:
     return Reader.load(_DEFAULT_MODEL)
+
+
+def _shows_code(lines: Sequence[Line]) -> bool:
+    return any(len(line.guess.likeliest) >= _SHORTEST_CODE for line in lines)
 
 
 def _reconcile(general: Reading, taught: Reading, lines: Sequence[Line]) -> Reading:
