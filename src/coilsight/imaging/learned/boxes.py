@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from coilsight.imaging.intrinsics import inner
 from coilsight.imaging.labelling import Longs
 from coilsight.imaging.learned.grid import LEAST_BOX_PX
 
@@ -15,30 +16,35 @@ Doubles = NDArray[np.float64]
 _SAME_CLASS_IOU = 0.55
 """Boxes of one class that overlap more than this show one defect."""
 _OTHER_CLASS_IOU = 0.7
+VOTING_SHARE = 0.5
+"""A cell votes if it has this share of the best one's score."""
 OUTLINE_RIM_PX = 3
 """An outline may reach this far beyond its box."""
 TOUCH_PX = 4
 """Regions touch across a gap of up to this many rows."""
 
 
-@njit
-def _overlap(a: Doubles, b: Doubles) -> tuple[float, float, float]:
-    """The area that two boxes share, and the area of each."""
-    shared = first = second = 1.0
-    for axis in range(2):
-        a_rim = max(LEAST_BOX_PX - (a[axis + 2] - a[axis]), 0) / 2
-        b_rim = max(LEAST_BOX_PX - (b[axis + 2] - b[axis]), 0) / 2
-        start, stop = max(a[axis] - a_rim, b[axis] - b_rim), min(a[axis + 2] + a_rim, b[axis + 2] + b_rim)
-        shared *= max(stop - start, 0)
-        first *= a[axis + 2] - a[axis] + 2 * a_rim
-        second *= b[axis + 2] - b[axis] + 2 * b_rim
-    return shared, first, second
+@inner
+def _grown(boxes: Doubles) -> Doubles:
+    """The four sides as rows, with each box at least `LEAST_BOX_PX` high and wide."""
+    sides = np.empty((4, len(boxes)))
+    for i in range(len(boxes)):
+        for axis in range(2):
+            rim = max(LEAST_BOX_PX - (boxes[i, axis + 2] - boxes[i, axis]), 0) / 2
+            sides[axis, i], sides[axis + 2, i] = boxes[i, axis] - rim, boxes[i, axis + 2] + rim
+    return sides
 
 
-@njit
-def _iou(a: Doubles, b: Doubles) -> float:
-    shared, first, second = _overlap(a, b)
-    return shared / (first + second - shared)
+@inner
+def _ious(box: Doubles, sides: Doubles, start: int, ious: Doubles) -> None:
+    """Fill `ious` from `start` on with the overlap of one grown box and many."""
+    top, left, bottom, right = box[0], box[1], box[2], box[3]
+    tops, lefts, bottoms, rights = sides[0][start:], sides[1][start:], sides[2][start:], sides[3][start:]
+    out, area = ious[start:], (bottom - top) * (right - left)
+    for i in range(len(out)):
+        height = max(min(bottom, bottoms[i]) - max(top, tops[i]), 0.0)
+        shared = height * max(min(right, rights[i]) - max(left, lefts[i]), 0.0)
+        out[i] = shared / (area + (bottoms[i] - tops[i]) * (rights[i] - lefts[i]) - shared)
 
 
 @njit(cache=True, nogil=True)
@@ -47,30 +53,31 @@ def elect(boxes: Doubles, scores: Doubles, classes: Longs, limit: int) -> tuple[
 
     Cells come best first.
     """
-    spent = np.zeros(len(boxes), np.bool_)
+    sides, ious, spent = _grown(boxes), np.empty(len(boxes)), np.zeros(len(boxes), np.bool_)
     leaders, voted = np.empty(limit, np.int64), np.zeros((limit, 4))
     count = 0
     for leader in range(len(boxes)):
         if spent[leader] or count == limit:
             continue
-        box, weights = voted[count], 0.0
+        _ious(sides[:, leader], sides, leader, ious)
+        weights = 0.0
         for cell in range(leader, len(boxes)):
-            if classes[cell] == classes[leader] and _iou(boxes[leader], boxes[cell]) > _SAME_CLASS_IOU:
-                spent[cell] = True
+            if ious[cell] <= _SAME_CLASS_IOU:
+                continue
+            alike = classes[cell] == classes[leader]
+            spent[cell] |= alike or ious[cell] > _OTHER_CLASS_IOU
+            if alike and scores[cell] >= VOTING_SHARE * scores[leader]:
                 weights += scores[cell] ** 2
                 for side in range(4):
-                    box[side] += scores[cell] ** 2 * boxes[cell, side]
+                    voted[count, side] += scores[cell] ** 2 * boxes[cell, side]
         for side in range(4):
-            box[side] /= weights
-        for cell in range(leader + 1, len(boxes)):
-            most = _SAME_CLASS_IOU if classes[cell] == classes[leader] else _OTHER_CLASS_IOU
-            spent[cell] = spent[cell] or _iou(box, boxes[cell]) > most
+            voted[count, side] /= weights
         leaders[count] = leader
         count += 1
     return leaders[:count], voted[:count]
 
 
-@njit
+@inner
 def _add_runs(
     runs: Longs, count: int, box: Longs, rim: int, mask: NDArray[np.bool_], spans: NDArray[np.int32]
 ) -> int:
@@ -113,7 +120,7 @@ def box_runs(
     return runs, offsets
 
 
-@njit
+@inner
 def _touch(a: Longs, b: Longs) -> bool:
     """Whether any of the runs `a` comes near one of `b`."""
     first = 0
@@ -131,14 +138,19 @@ def _touch(a: Longs, b: Longs) -> bool:
 @njit(cache=True, nogil=True)
 def neighbours(boxes: Doubles, runs: Longs, offsets: Longs) -> tuple[Longs, Doubles]:
     """The pairs (earlier, later) of regions that touch, and the share of each one's box that they have in common."""
+    sides = _grown(boxes)
+    tops, lefts, bottoms, rights = sides[0], sides[1], sides[2], sides[3]
     pairs, shares = [], []
     for i in range(len(boxes)):
         for j in range(i + 1, len(boxes)):
-            a, b = boxes[i], boxes[j]
-            if max(a[0] - b[2], b[0] - a[2], a[1] - b[3], b[1] - a[3]) > TOUCH_PX + 2 * OUTLINE_RIM_PX:
+            height = min(bottoms[i], bottoms[j]) - max(tops[i], tops[j])
+            width = min(rights[i], rights[j]) - max(lefts[i], lefts[j])
+            if min(height, width) < -TOUCH_PX - 2 * OUTLINE_RIM_PX:
                 continue
             if _touch(runs[offsets[i] : offsets[i + 1]], runs[offsets[j] : offsets[j + 1]]):
-                shared, first, second = _overlap(a, b)
-                pairs.extend((i, j))
-                shares.extend((shared / first, shared / second))
+                for k in (i, j):
+                    pairs.append(k)
+                    shares.append(
+                        max(height, 0) * max(width, 0) / ((bottoms[k] - tops[k]) * (rights[k] - lefts[k]))
+                    )
     return np.array(pairs, np.int64).reshape(-1, 2), np.array(shares).reshape(-1, 2)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from coilsight.container import Entries
 from coilsight.imaging.finder import Block, Regions
 from coilsight.imaging.labelling import Longs
-from coilsight.imaging.learned.boxes import OUTLINE_RIM_PX, TOUCH_PX, Doubles, box_runs, elect
+from coilsight.imaging.learned.boxes import OUTLINE_RIM_PX, TOUCH_PX, VOTING_SHARE, Doubles, box_runs, elect
 from coilsight.imaging.learned.candidates import FIRM_LOGIT, Candidates, settle
 from coilsight.imaging.learned.grid import ALIGN_PX, STRIDE_PX
 from coilsight.imaging.learned.view import View
@@ -129,6 +129,13 @@ class LearnedDetector:
             raise ValueError("its network and its settings differ in the number of classes")
         return cls(classes, *networks, outlined, float(settings["sharpness"]), offsets)
 
+    @cached_property
+    def _least_logit(self) -> float:
+        """Cells below this can neither be a candidate that is kept nor vote for one."""
+        odds = max(self.min_probability, 1e-12) / np.exp(self.offsets).sum()
+        kept = min(math.log(odds) / max(self.sharpness, 1e-3), FIRM_LOGIT)
+        return max(kept + math.log(VOTING_SHARE / (1 + math.exp(FIRM_LOGIT))), _LEAST_LOGIT)
+
     def _scan_tile(self, block: Block, view: View, start: int, stop: int) -> Candidates | None:
         """The candidates whose best cell lies in the block, in columns `start` to `stop`."""
         left, right = max(start - _CONTEXT_PX, 0), min(stop + _CONTEXT_PX, len(view.like))
@@ -138,7 +145,7 @@ class LearnedDetector:
         contrast = view.contrast(left, right)
         logits, reaches, features = _session(self.network).run(None, {"contrast": contrast[None, None]})
         size = len(spans), right - left
-        centres, boxes, logits = _votes(logits[0], reaches[0], size)
+        centres, boxes, logits = _votes(logits[0], reaches[0], size, self._least_logit)
 
         best = logits.max(axis=1)
         limit = max(contrast.size // _PX_PER_CANDIDATE, _LEAST_CANDIDATE_LIMIT)
@@ -196,10 +203,12 @@ def _tiles(width: int) -> list[tuple[int, int]]:
     return list(pairwise([*(round(i * width / count / ALIGN_PX) * ALIGN_PX for i in range(count)), width]))
 
 
-def _votes(logits: Floats, reaches: Floats, size: tuple[int, int]) -> tuple[Doubles, Doubles, Doubles]:
+def _votes(
+    logits: Floats, reaches: Floats, size: tuple[int, int], least: float
+) -> tuple[Doubles, Doubles, Doubles]:
     """The centres, boxes and logits of the cells worth a look, best first, in a window of `size` pixels."""
     logits = logits[: math.ceil(size[0] / STRIDE_PX), : math.ceil(size[1] / STRIDE_PX)]
-    cells = np.unique(np.flatnonzero(logits > _LEAST_LOGIT) // logits.shape[2])
+    cells = np.unique(np.flatnonzero(logits > least) // logits.shape[2])
     rows, cols = np.divmod(cells, logits.shape[1])
     order = np.argsort(-logits[rows, cols].max(axis=1), kind="stable")
     rows, cols = rows[order], cols[order]
