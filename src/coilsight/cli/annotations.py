@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from coilsight.cli.common import AsJson, OutputFolder, Overwrite, PixelMm, Threads, print_json, progress_bar
+from coilsight.cli.common import (
+    AsJson,
+    OutputFolder,
+    Overwrite,
+    PixelMm,
+    Threads,
+    present,
+    progress_bar,
+)
 from coilsight.cli.recognition import Alias, Unlabelled
 
 app = typer.Typer()
@@ -47,7 +55,4 @@ def export(
             threads=threads,
             progress=progress,
         )
-    if as_json:
-        print_json(result.summary())
-    else:
-        print("\n".join(result.lines()))
+    present(result, as_json)

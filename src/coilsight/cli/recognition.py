@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -17,6 +17,7 @@ from coilsight.cli.common import (
     PixelMm,
     Seed,
     Threads,
+    present,
     print_json,
     print_table,
     progress_bar,
@@ -134,7 +135,7 @@ def train(
             aliases=alias,
             unlabelled=unlabelled,
         )
-    _present(result, as_json)
+    present(result, as_json)
 
 
 @app.command()
@@ -192,7 +193,7 @@ def costs(
     from coilsight.workflows.check_costs import check_costs
 
     starter = None if classes is None else _names(classes)
-    _present(check_costs(file, output, classes=starter, encoding=encoding, decimal=decimal), as_json)
+    present(check_costs(file, output, classes=starter, encoding=encoding, decimal=decimal), as_json)
 
 
 @app.command()
@@ -213,7 +214,7 @@ def retune(
     from coilsight.workflows.retune import retune as run
 
     shares = _shares(frequencies)
-    _present(
+    present(
         run(model, output, costs=costs, false_alarms=false_alarms, frequencies=shares, reset=reset), as_json
     )
 
@@ -275,7 +276,7 @@ def evaluate(
             aliases=alias,
             unlabelled=unlabelled,
         )
-    _present(result, as_json)
+    present(result, as_json)
 
 
 @app.command()
@@ -325,14 +326,7 @@ def select(
             threads=threads,
             progress=progress,
         )
-    _present(result, as_json)
-
-
-def _present(result: Any, as_json: bool) -> None:
-    if as_json:
-        print_json(result.summary())
-    else:
-        print("\n".join(result.lines()))
+    present(result, as_json)
 
 
 def _names(text: str | None) -> list[str]:

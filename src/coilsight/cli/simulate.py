@@ -57,10 +57,7 @@ def strip(
             threads=threads,
             progress=progress,
         )
-    if as_json:
-        print_json(result.summary())
-    else:
-        print("\n".join(result.lines()))
+    present(result, as_json)
 
 
 @app.command()
