@@ -132,29 +132,26 @@ def plant(names, train, seed):
         print(f"| {true} | {in_words(learned, STRIP_POSITION)} |", " | ".join(cells), "|", flush=True)
 
 
-def bags(names, _, seed):
-    """10-fold accuracy. The files have no header: the label, the set, then the features."""
-    print("| Set |", " | ".join(METHODS), "|")
-    for name in names or ("musk1", "elephant"):
-        table = pl.read_csv(
-            Path(os.environ["COILSIGHT_DATA"], "bags", f"{name}.csv"),
-            has_header=False,
-            infer_schema_length=None,
-        )
-        table.columns = ["label", "coil", *(f"f{number}" for number in range(table.width - 2))]
-        table = table.cast({"coil": pl.String})
-        verdict = pl.when(pl.max("label") > 0).then(pl.lit("fail")).otherwise(pl.lit("pass"))
-        everything = examples(table, table.group_by("coil").agg(verdict=verdict).sort("coil"), ())
-        wrong = np.zeros(len(METHODS))
-        for train, test in make_folds(everything.failed.astype(int), folds=10, seed=seed):
-            teacher = Teacher(everything.subset(train), seed)
-            wrong += [error(teacher.fit(method), everything.subset(test)) * len(test) for method in METHODS]
-        print(
-            f"| {name} |",
-            " | ".join(f"{100 - each / len(everything):.1f}" for each in wrong),
-            "|",
-            flush=True,
-        )
+def bag_folds(name, seed):
+    """A teacher and the unseen bags for each of 10 folds. The files' columns are label, set and features."""
+    path = Path(os.environ["COILSIGHT_DATA"], "bags", f"{name}.csv")
+    table = pl.read_csv(path, has_header=False, infer_schema_length=None)
+    table.columns = ["label", "coil", *(f"f{number}" for number in range(table.width - 2))]
+    table = table.cast({"coil": pl.String})
+    verdict = pl.when(pl.max("label") > 0).then(pl.lit("fail")).otherwise(pl.lit("pass"))
+    everything = examples(table, table.group_by("coil").agg(verdict=verdict).sort("coil"), ())
+    folds = make_folds(everything.failed.astype(int), folds=10, seed=seed)
+    return [(Teacher(everything.subset(train), seed), everything.subset(test)) for train, test in folds]
+
+
+def bags(methods, _, seed):
+    """10-fold accuracy of the named learners."""
+    folds = {name: bag_folds(name, seed) for name in ("musk1", "elephant")}
+    for method in methods or METHODS:
+        for name, parts in folds.items():
+            errors = [error(teacher.fit(method), test) for teacher, test in parts]
+            accuracy = 100 - np.average(errors, weights=[len(test) for _, test in parts])
+            print(f"| {method} | {name} | {accuracy:.1f} |", flush=True)
 
 
 if __name__ == "__main__":
