@@ -130,7 +130,7 @@ def build_reader(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Rebuild the shipped ID reader from open fonts and simulated markings. A GPU takes minutes, a CPU hours."""
+    """Rebuild the shipped ID reader from open fonts and simulated markings. It takes hours."""
     from coilsight.workflows.build_reader import build_reader as build
 
     with progress_bar() as progress:

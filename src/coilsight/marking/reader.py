@@ -63,7 +63,7 @@ class Reader:
                 f"a picture must be a 2-D array of uint8 or uint16, not {picture.dtype} {picture.shape}"
             )
 
-        def judge(lines: Sequence[Line], shortest: int) -> Reading:
+        def judge(lines: Sequence[Line], shortest: int, upright: bool = upright) -> Reading:
             return decide(
                 lines, patterns, min_confidence=min_confidence, min_characters=shortest, upright=upright
             )
@@ -81,7 +81,7 @@ class Reader:
             and not taught.text
         ):
             whole = LineBox(0, 0, picture.shape[1], picture.shape[0], 0)
-            return judge([Line(whole, self.splitter.guess_character(picture))], 1)
+            return judge([Line(whole, self.splitter.guess_character(picture))], 1, upright=True)
         return _reconcile(general, taught, lines) if self.network else taught
 
     def lines(self, picture: np.ndarray, way: LineNetwork | Splitter) -> list[Line]:

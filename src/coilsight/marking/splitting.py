@@ -54,7 +54,7 @@ class Splitter:
         """What a picture of one upright character may say."""
         character = character_tile(picture)
         texts = self._texts(self.classifier.probabilities(character[None])) if character.any() else {"": 1.0}
-        return LineGuess(texts, {}, math.inf)
+        return LineGuess(texts, {}, 0.0)
 
     def _read(self, ink: np.ndarray) -> tuple[Texts, float]:
         pieces, cut_costs = _pieces(ink)
