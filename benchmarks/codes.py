@@ -7,7 +7,6 @@ import argparse
 import os
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +25,11 @@ from coilsight.simulation.markings import draw_marking
 
 PATTERNS = ("99999999", "AA999999", "X9X99XX", "99999 XXXX")
 BILLET_PATTERNS = ("99999 XXXX", "99999 XXXXX")
+
+
+def processor_seconds():
+    """Used so far by this process and its finished children."""
+    return sum(os.times()[:4])
 
 
 def simulate(rng, fonts, style, count, wear, fault=None):
@@ -63,7 +67,7 @@ def for_tesseract(marking, style):
 
 
 def tesseract(files, folder, segmentation):
-    """Its texts and the seconds that one single-threaded process takes for all the files."""
+    """Its texts and the processor seconds that one single-threaded process takes for all the files."""
     listing = folder / "list.txt"
     listing.write_text("\n".join(map(str, files)))
     command = [
@@ -76,13 +80,13 @@ def tesseract(files, folder, segmentation):
         f"tessedit_char_whitelist={CHARACTERS}",
     ]
     command += ["-c", "tessedit_do_invert=0", "-c", "load_system_dawg=0", "-c", "load_freq_dawg=0"]
-    start = time.perf_counter()
+    start = processor_seconds()
     done = subprocess.run(
         command, capture_output=True, text=True, check=True, env=os.environ | {"OMP_THREAD_LIMIT": "1"}
     )
     return ["".join(page.split()) for page in done.stdout.split("\f")][
         : len(files)
-    ], time.perf_counter() - start
+    ], processor_seconds() - start
 
 
 def save(pictures, folder, prefix):
@@ -112,9 +116,9 @@ def styles(reader, fonts, options):
         ]
         with tempfile.TemporaryDirectory() as name:
             files = save([marking.pixels for marking in markings], Path(name), "photo")
-            start = time.perf_counter()
+            start = processor_seconds()
             texts = coilsight.read(files, model=reader, threads=1)["text"].to_list()
-            seconds = time.perf_counter() - start
+            seconds = processor_seconds() - start
             files = save([for_tesseract(marking, style) for marking in markings], Path(name), "clean")
             theirs, their_seconds = tesseract(files, Path(name), "6")
         bare = [code.replace(" ", "") for code in codes]

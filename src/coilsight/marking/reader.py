@@ -17,7 +17,7 @@ from coilsight.marking.line_network import LineNetwork
 from coilsight.marking.memory import Memory
 from coilsight.marking.patterns import Pattern
 from coilsight.marking.splitting import Splitter
-from coilsight.marking.strips import LineBox
+from coilsight.marking.strips import LineBox, ends_in_the_open
 
 MIN_CONFIDENCE = 0.9
 
@@ -63,10 +63,18 @@ class Reader:
                 f"a picture must be a 2-D array of uint8 or uint16, not {picture.dtype} {picture.shape}"
             )
 
-        def judge(lines: Sequence[Line], shortest: int, upright: bool = upright) -> Reading:
-            return decide(
+        def judge(lines: Sequence[Line], shortest: int) -> Reading:
+            reading = decide(
                 lines, patterns, min_confidence=min_confidence, min_characters=shortest, upright=upright
             )
+            # A pattern would notice missing characters; without one, nothing may lie where they could be.
+            if (
+                reading.text
+                and not patterns
+                and not all(ends_in_the_open(picture, line.box) for line in lines)
+            ):
+                return Reading("", 0.0, HIDDEN)
+            return reading
 
         lines = self.lines(picture, self.network) if self.network else []
         general = judge(lines, _SHORTEST_CODE)
@@ -81,7 +89,8 @@ class Reader:
             and not taught.text
         ):
             whole = LineBox(0, 0, picture.shape[1], picture.shape[0], 0)
-            return judge([Line(whole, self.splitter.guess_character(picture))], 1, upright=True)
+            alone = [Line(whole, self.splitter.guess_character(picture))]
+            return decide(alone, patterns, min_confidence=min_confidence, min_characters=1, upright=True)
         return _reconcile(general, taught, lines) if self.network else taught
 
     def lines(self, picture: np.ndarray, way: LineNetwork | Splitter) -> list[Line]:

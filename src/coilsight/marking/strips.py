@@ -22,6 +22,8 @@ END_COLUMNS = 8
 """Columns marked as outside at each end of a line's strip."""
 
 _MAX_TAPS = 8
+_OTHER_SURFACE = 0.3
+"""A step in grey of this share of the text's contrast is another surface."""
 
 
 class LineBox(NamedTuple):
@@ -63,6 +65,19 @@ def cut_line(picture: np.ndarray, box: LineBox, *, margin: float = 1.0, zoom: in
         picture, box, (STRIP_ROWS * zoom, columns * zoom), (box.height / TEXT_ROWS / zoom, col_step / zoom)
     )
     return strip
+
+
+def ends_in_the_open(picture: np.ndarray, box: LineBox) -> bool:
+    """Whether the same metal goes on beyond both ends of a line. Anything else there could hide more characters."""
+    strip = cut_line(picture, box, margin=0.75)[3:-3, END_COLUMNS:-END_COLUMNS]
+    reach = COLUMNS_PER_HEIGHT // 2
+    for half in (strip, strip[:, ::-1]):
+        beyond, within = (part[part > 0] for part in (half[:, :reach], half[:, 2 * reach : 6 * reach]))
+        if len(beyond) and len(within):
+            dark, ground, light = np.percentile(within, [3, 50, 97])
+            if abs(np.median(beyond) - ground) > _OTHER_SURFACE * (light - dark):
+                return False
+    return True
 
 
 def cut_window(
