@@ -23,7 +23,7 @@ from coilsight.io.annotations.dataset import Dataset, Label, LabelledImage
 from coilsight.recognition.decision import Decision
 from coilsight.runtime import open_network
 from coilsight.workflows.inspection_model import InspectionModel
-from coilsight.workflows.train_learned import sparing_clean_images, split_for_validation, train_learned
+from coilsight.workflows.train_learned import set_on_clean_images, split_for_validation, train_learned
 
 BOX = ["row", "col", "height_px", "width_px"]
 
@@ -213,11 +213,19 @@ def test_what_cannot_be_trained_is_refused_before_any_work(monkeypatch):
         train_learned(enough)
 
 
-def test_the_operating_point_spares_clean_images():
-    """Images 0 to 49 are clean, each with one false candidate; the other 50 each have a defect."""
-    sure = np.concatenate([np.linspace(0.1, 0.7, 50), np.linspace(0.6, 0.99, 50)])
-    plain = Decision.fit(["pit", "none"], np.column_stack([sure, 1 - sure]), np.repeat([1, 0], 50))
-    spared = sparing_clean_images(plain, np.arange(100), np.arange(100) < 50)
-    assert (plain.decide(plain.out_of_fold)[:50] == 0).sum() > 10
-    assert (spared.decide(plain.out_of_fold)[:50] == 0).sum() == 1
-    assert spared.outcome().missed < 0.25
+@pytest.mark.parametrize(
+    ("worst_clean", "bolder", "limit"),
+    [(0.8, False, 0.776), (0.8, True, 0.776), (0.3, False, 0.5), (0.3, True, 0.291), (0.01, True, 0.195)],
+)
+def test_clean_images_set_the_operating_point(worst_clean, bolder, limit):
+    """Each of 100 clean images has a candidate, and 3 may alarm. No defect is less likely than 0.2."""
+
+    def chances(sure):
+        return np.column_stack([sure, 1 - sure])
+
+    plain = Decision.fit(["pit", "none"], chances(np.linspace(0.2, 0.99, 200)), np.zeros(200))
+    on_clean = chances(np.linspace(0, worst_clean, 100))
+    rule = set_on_clean_images(plain, on_clean, np.arange(100), 100, bolder=bolder)
+    rule = Decision.from_entries(rule.entries())
+    assert rule.decide(chances(limit + np.array([0.02, -0.02]))).tolist() == [0, 1]
+    assert rule.changed(false_alarms=None).price == 0

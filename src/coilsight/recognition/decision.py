@@ -54,6 +54,8 @@ class Decision:
     """The budget that was asked for."""
     frequencies: Mapping[str, float] | None = None
     """The line's share of each class, where it differs from the training data's."""
+    set_price: float | None = None
+    """A price found elsewhere, as on clean images, in place of the budget's. Below 0 it favours alarms."""
 
     def __post_init__(self) -> None:
         if self.out_of_fold.shape != (len(self.truth), len(self.classes)) or not len(self.truth):
@@ -73,15 +75,18 @@ class Decision:
         costs: CostMatrix | None = None,
         false_alarms: float | None = None,
         frequencies: Mapping[str, float] | None = None,
+        set_price: float | None = None,
     ) -> "Decision":
         """Build the rule from probabilities (rows, classes) and each row's true index in `classes`."""
         matrix = costs if isinstance(costs, CostMatrix) else costs_for(costs, classes)
         probabilities, codes = np.asarray(out_of_fold, np.float64), np.asarray(truth, np.intp)
-        return cls(tuple(map(str, classes)), probabilities, codes, matrix, false_alarms, frequencies)
+        return cls(
+            tuple(map(str, classes)), probabilities, codes, matrix, false_alarms, frequencies, set_price
+        )
 
     def changed(self, **settings: Any) -> "Decision":
-        """The rule for other `costs`, `false_alarms` or `frequencies`."""
-        return replace(self, **settings)
+        """The rule for other `costs`, `false_alarms` or `frequencies`. A set price does not carry over."""
+        return replace(self, **{"set_price": None, **settings})
 
     @cached_property
     def matrix(self) -> CostMatrix:
@@ -101,7 +106,7 @@ class Decision:
     @cached_property
     def price(self) -> float:
         """The extra cost put on a false alarm to meet the budget; 0 where least expected cost meets it."""
-        return self._price_for(self.budget)
+        return self._price_for(self.budget) if self.set_price is None else self.set_price
 
     def adjust(self, probabilities: np.ndarray) -> np.ndarray:
         """A model's probabilities as they are under the line's class frequencies."""
@@ -174,9 +179,14 @@ class Decision:
         unlimited = self.outcome(self._decide(probabilities, 0), "no budget")
         budgets = {rate for rate in (0.01, 0.05, 0.1, 0.2, 0.5) if rate < (unlimited.false_alarms or 0)}
         for rate in sorted(budgets if self.budget is None else {*budgets, self.budget}):
-            rule = f"budget {100 * rate:.3g}%" + " (chosen)" * (rate == self.budget)
+            rule = f"budget {100 * rate:.3g}%" + " (chosen)" * (
+                rate == self.budget and self.set_price is None
+            )
             rows.append(self.outcome(self._decide(probabilities, self._price_for(rate)), rule))
-        rows.append(replace(unlimited, rule="no budget (chosen)") if self.budget is None else unlimited)
+        if self.set_price is not None:
+            rows += [unlimited, self.outcome(rule="set on clean images (chosen)")]
+        else:
+            rows.append(replace(unlimited, rule="no budget (chosen)") if self.budget is None else unlimited)
         constant = int((self._counts * self._class_weights @ self.matrix.values).argmin())
         return [*rows, self.outcome(np.full(len(self.truth), constant), f"always {self.classes[constant]}")]
 
@@ -186,7 +196,7 @@ class Decision:
         rule = {"classes": list(self.classes), "false_alarms": self.false_alarms, "frequencies": frequencies}
         return {
             "costs.json": self.costs.to_json(),
-            "decision.json": rule,
+            "decision.json": rule | {"set_price": self.set_price},
             "out_of_fold/probabilities.npy": self.out_of_fold,
             "out_of_fold/truth.npy": self.truth.astype(np.int16),
         }

@@ -32,9 +32,11 @@ from coilsight.workflows.inspection_model import InspectionModel
 
 DEFAULT_MINUTES = 14.0
 
-CLEAN_IMAGES_ALARMED = 0.04
+CLEAN_IMAGES_ALARMED = 0.03
 """Without a false-alarm budget, the operating point aims to alarm on no more of the clean images than this."""
 
+_BOLDER_PRICES = np.linspace(-0.01, -0.85, 85).tolist()
+"""Where every mistake costs 1, a price of -0.85 alarms on a class that is 0.15 times as likely as `none`."""
 _FOLDS = 8
 """One of this many parts is held out."""
 _MAX_VALIDATION_IMAGES = 1000
@@ -133,7 +135,13 @@ def train_learned(
         sharpness=1.0,
         offsets=(0.0,) * len(classes),
     )
-    model = calibrated_model(detector, validation, costs, false_alarms, pixel_size, threads)
+    detector, decision = calibrated(detector, validation, costs, false_alarms, threads)
+    clean = [image for image in (*validation, *training) if not image.labels][:_MAX_VALIDATION_IMAGES]
+    if clean and false_alarms is None:
+        found = Candidates.join(list(search_images(clean, detector, None, threads=threads)))
+        on_clean = found.table.select(detector.columns).to_numpy()
+        decision = set_on_clean_images(decision, on_clean, found.owners, len(clean), bolder=costs is None)
+    model = InspectionModel(detector, decision, pixel_size)
     result = evaluate_on_dataset(replace(dataset, images=validation), model, seed=seed, threads=threads)
     report("Calibrating", 1)
     if (result.scores.detection_rate or 0) < _LEAST_LEARNED:
@@ -179,17 +187,16 @@ def split_for_validation(
     )
 
 
-def calibrated_model(
+def calibrated(
     detector: LearnedDetector,
     validation: Sequence[LabelledImage],
     costs: CostMatrix | None,
     false_alarms: float | None,
-    pixel_size: PixelSize | None,
     threads: int | None,
-) -> InspectionModel:
+) -> tuple[LearnedDetector, Decision]:
     """Fit a detector's probabilities and its decision to images that it has not seen."""
     raw = replace(detector, sharpness=1.0, offsets=(0.0,) * len(detector.classes), min_probability=0)
-    found = Candidates.join(list(search_images(validation, raw, pixel_size, threads=threads)))
+    found = Candidates.join(list(search_images(validation, raw, None, threads=threads)))
     if not len(found.table):
         raise InputError("the network finds nothing in the held-out images; train it for more --minutes")
     odds = found.table.select(raw.columns).to_numpy()
@@ -204,11 +211,9 @@ def calibrated_model(
     # The rule must be set on the candidates that inspection will see, and not on the many hopeless ones.
     seen = probabilities[:, -1] <= max(1 - detector.min_probability, probabilities[:, -1].min())
     classes = [*detector.classes, NO_DEFECT]
-    decision = Decision.fit(classes, probabilities[seen], truth[seen], costs=costs, false_alarms=false_alarms)
-    if false_alarms is None:
-        is_clean = np.array([not image.labels for image in validation])
-        decision = sparing_clean_images(decision, found.owners[seen], is_clean)
-    return InspectionModel(detector, decision, pixel_size)
+    return detector, Decision.fit(
+        classes, probabilities[seen], truth[seen], costs=costs, false_alarms=false_alarms
+    )
 
 
 def _read(
@@ -259,20 +264,28 @@ def _truth(found: Candidates, scores: np.ndarray, classes: Sequence[str]) -> np.
     return truth
 
 
-def sparing_clean_images(decision: Decision, owners: np.ndarray, is_clean: np.ndarray) -> Decision:
-    """The rule with its budget lowered, if need be, until it alarms on few enough of the clean images."""
-    # With k of n held-out images above a limit, (k + 1) / (n + 1) of new ones are expected above it.
-    allowed = max(math.floor(CLEAN_IMAGES_ALARMED * (is_clean.sum() + 1)) - 1, 0)
-    on_clean = is_clean[owners]
+def set_on_clean_images(
+    decision: Decision, probabilities: np.ndarray, owners: np.ndarray, images: int, *, bolder: bool
+) -> Decision:
+    """The rule moved until few of the clean `images` alarm; `owners` says which one each candidate lies in.
 
-    def is_sparing(rule: Decision) -> bool:
-        alarms = ~rule.matrix.mild[rule.decide(rule.out_of_fold[on_clean])]
-        return len(np.unique(owners[on_clean][alarms])) <= allowed
+    It becomes stricter if need be. If it may be `bolder`, it also gives way, as far as the clean images allow
+    and held-out defects gain by it.
+    """
+    mild = decision.matrix.mild
+    is_severe = ~mild[decision.truth]
 
-    if is_sparing(decision):
-        return decision
-    low, high = 0.0, decision.outcome().false_alarms or 0.0
-    for _ in range(20):
-        middle = (low + high) / 2
-        low, high = (middle, high) if is_sparing(decision.changed(false_alarms=middle)) else (low, middle)
-    return decision.changed(false_alarms=low)
+    def alarms(price: float, rows: np.ndarray) -> np.ndarray:
+        return ~mild[decision.changed(set_price=price).decide(rows)]
+
+    def is_quiet(price: float) -> bool:
+        return len(np.unique(owners[alarms(price, probabilities)])) <= CLEAN_IMAGES_ALARMED * images
+
+    def found(price: float) -> int:
+        return int(alarms(price, decision.out_of_fold[is_severe]).sum())
+
+    if not is_quiet(decision.price):
+        stricter = decision.price + decision.matrix.values.max() * np.geomspace(1e-6, 1e6, 300)
+        return decision.changed(set_price=float(next(filter(is_quiet, stricter), stricter[-1])))
+    price = max([decision.price, *filter(is_quiet, _BOLDER_PRICES if bolder else ())], key=found)
+    return decision if price == decision.price else decision.changed(set_price=price)

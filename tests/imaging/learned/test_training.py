@@ -28,6 +28,12 @@ def test_examples_do_not_depend_on_light_or_bit_depth_and_are_blank_beside_the_s
     assert plain.contrast[:, 130:].std() / CONTRAST_UNIT == pytest.approx(5 / 120, rel=0.1)
 
 
+def test_a_black_patch_on_the_border_of_a_cutting_is_seen():
+    pixels = grey(texture(200, 200))
+    pixels[:, :60] = 3
+    assert (store_examples([(pixels, [])])[0].contrast[:, :60] < -0.9 * CONTRAST_UNIT).all()
+
+
 @pytest.mark.parametrize("outlined", [True, False])
 def test_a_speck_in_a_wide_frame_is_drawn_often_with_its_labels_on_it(outlined):
     batch = Sampler(wide_frame(outlined)).batch(np.random.default_rng(0), 60, 192)
@@ -76,7 +82,7 @@ def train(**options):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA kernels add in no fixed order")
 def test_the_seed_fixes_the_weights_on_one_thread_or_two():
     first, again, other = (
-        torch.nn.utils.parameters_to_vector(train(**options).networks.parameters())
+        torch.cat([weight.flatten() for weight in train(**options).networks.parameters()])
         for options in ({}, {"threads": 2}, {"seed": 1})
     )
     assert torch.equal(first, again)

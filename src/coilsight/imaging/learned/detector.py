@@ -32,9 +32,9 @@ _LEAST_LOGIT = -4.0
 """Cells that score less are never looked at."""
 _PX_PER_CANDIDATE = 1024
 _LEAST_CANDIDATE_LIMIT = 150
-_PATCH_PX = 32
+_SQUARE_PX = 32
 """Outlines are drawn only in those squares of this size that hold a candidate."""
-_PATCH_CONTEXT_PX = STRIDE_PX
+_SQUARE_CONTEXT_PX = STRIDE_PX
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,14 +173,14 @@ class LearnedDetector:
         if not len(boxes):
             return np.empty((0, 0), np.bool_)
         mask = np.zeros(contrast.shape, np.bool_)
-        wanted = np.zeros((len(mask) // _PATCH_PX, mask.shape[1] // _PATCH_PX), np.bool_)
+        wanted = mask[::_SQUARE_PX, ::_SQUARE_PX].copy()
         for top, left, bottom, right in (
-            np.maximum(boxes + np.repeat([-1, 1], 2) * OUTLINE_RIM_PX, 0) // _PATCH_PX
+            np.maximum(boxes + np.repeat([-1, 1], 2) * OUTLINE_RIM_PX, 0) // _SQUARE_PX
         ).tolist():
             wanted[top : bottom + 1, left : right + 1] = True
         for top, left, bottom, right in _rectangles(wanted):
-            own = np.array([[top, bottom], [left, right]]) * _PATCH_PX
-            seen = np.maximum(own + np.array([-1, 1]) * _PATCH_CONTEXT_PX, 0)
+            own = np.array([[top, bottom], [left, right]]) * _SQUARE_PX
+            seen = np.maximum(own + np.array([-1, 1]) * _SQUARE_CONTEXT_PX, 0)
             inputs = {
                 "contrast": contrast[None, None, *_window(seen)],
                 "features": features[:, :, *_window(seen // STRIDE_PX)],

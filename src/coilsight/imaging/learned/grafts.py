@@ -1,4 +1,4 @@
-"""New examples from few: an outlined defect set into a clean image."""
+"""Made-up examples: outlined defects set into clean images, and plain strip."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,25 @@ MAX_GRAFT_PX = 256
 _RIM_PX = 8
 _BORDER_PX = 12
 _HOST_PX = 512
+
+_PLAIN_LAYERS = (((0, 0), 0.06), ((8, 0.7), 0.02), ((200, 1), 0.01), ((25, 25), 0.015))
+"""Sensor noise, rolling grain, column gain and blotches: the blur down and across, and the greatest contrast."""
+
+
+def plain_examples() -> list[Example]:
+    """Strip without defects, for a network that would otherwise only ever see images that have some."""
+    random, examples = np.random.default_rng(0), []
+    spectrum = np.fft.rfft2(random.standard_normal((_HOST_PX, _HOST_PX)))
+    layers = [
+        np.fft.irfft2(ndimage.fourier_gaussian(spectrum, blur, n=_HOST_PX)) for blur, _ in _PLAIN_LAYERS
+    ]
+    for _ in range(32):
+        contrast = np.zeros((_HOST_PX, _HOST_PX))
+        for layer, (_, most) in zip(layers, _PLAIN_LAYERS, strict=True):
+            shift = random.integers(_HOST_PX, size=2)
+            contrast += np.roll(layer, shift, (0, 1)) * (most * random.random() ** 2 / layer.std())
+        examples.append(Example(np.rint(contrast * CONTRAST_UNIT).astype(np.int16), []))
+    return examples
 
 
 class Graft(NamedTuple):

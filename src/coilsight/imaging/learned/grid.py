@@ -9,5 +9,8 @@ ALIGN_PX = 32
 REACH_PX = 160
 """A cell's box ends this far from it at most. Longer defects are found in pieces, and joined."""
 
+PATCH_PX = 240
+"""A smaller image is a cutting from the strip: its borders mean nothing, and it shows no strip edge."""
+
 LEAST_BOX_PX = 12
 """Smaller boxes are compared as if they had this size, since one pixel would swing their overlap."""

@@ -11,7 +11,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 from coilsight.imaging.learned.examples import CONTRAST_UNIT, Defect, Example
-from coilsight.imaging.learned.grafts import Graft
+from coilsight.imaging.learned.grafts import Graft, plain_examples
+from coilsight.imaging.learned.grid import PATCH_PX
 
 Floats = NDArray[np.float32]
 
@@ -21,6 +22,9 @@ CLEAN, DEFECT, UNKNOWN = range(3)
 _FOCUS_CHANCE = 0.3
 """So many windows are put on a defect, however few its pixels. The rest fall anywhere."""
 _GRAFT_CHANCE, _KEPT_GRAFTS = 0.5, 2000
+_PLAIN_CHANCE = 0.03
+"""Without clean images, so many pictures and so many panes show made-up plain strip."""
+_SPLIT_CHANCE = 1 / 3
 _NATIVE_CHANCE = 0.25
 """So many windows are not stretched, since resampling softens the texture."""
 _LOG_SCALE, _LOG_ASPECT, _LOG_GAIN, _LOG_CONTRAST = 0.3, 0.15, 0.25, 0.3
@@ -59,25 +63,38 @@ class Sampler:
     """Draws batches from examples. A batch depends only on the generator that it is given."""
 
     def __init__(self, examples: Sequence[Example]) -> None:
-        self._examples = examples
+        self._clean = [example for example in examples if not example.defects]
+        self._plain = [] if self._clean else plain_examples()
+        self._examples = [*examples, *self._plain]
         self._defects = [(example, defect) for example in examples for defect in example.defects]
-        self._image_odds = np.cumsum([example.contrast.size for example in examples], dtype=np.float64)
+        sizes = [example.contrast.size for example in examples]
+        self._image_odds = np.cumsum(
+            sizes + [_PLAIN_CHANCE * sum(sizes) / len(self._plain) for _ in self._plain]
+        )
         # Each image counts once, however many its defects, and rare classes come up more often.
         odds = np.array([1 / len(example.defects) for example, _ in self._defects])
         kinds = [defect.kind for _, defect in self._defects]
         self._defect_odds = np.cumsum(odds / np.sqrt(np.bincount(kinds, odds)[kinds]))
-        self._clean = [example for example in examples if not example.defects]
         self._graft = lru_cache(_KEPT_GRAFTS)(lambda index: Graft.cut(*self._defects[index]))
         self._noise = np.random.default_rng(0).standard_normal(1 << 16, np.float32)
-        self.typical_shape = np.median([example.contrast.shape for example in examples], axis=0)
+        self._typical_shape = np.median([example.contrast.shape for example in examples], axis=0)
+        self.has_patches = bool(self._typical_shape.min() < PATCH_PX)
+        """Whether the images are small cuttings, whose borders mean nothing."""
 
     def batch(self, random: np.random.Generator, count: int, side: int) -> Batch:
         """`count` pictures of `side` pixels."""
         contrast, masks = np.zeros((count, side, side), np.float32), np.zeros((count, side, side), np.uint8)
         boxes = []
         for picture in range(count):
-            for rows, cols in product(*(_panes(side, size) for size in self.typical_shape)):
-                shown = self._paint(random, contrast[picture, rows, cols], masks[picture, rows, cols])
+            if self._plain and random.random() < _PLAIN_CHANCE:
+                plain = self._plain[random.integers(len(self._plain))]
+                self._paint(random, plain, None, contrast[picture], masks[picture])
+                continue
+            for rows, cols in product(*(self._panes(random, side, size) for size in self._typical_shape)):
+                example, defect = self._some_example(random)
+                shown = self._paint(
+                    random, example, defect, contrast[picture, rows, cols], masks[picture, rows, cols]
+                )
                 boxes += [
                     (
                         picture,
@@ -91,16 +108,27 @@ class Sampler:
                 ]
         return Batch(contrast, masks, np.array(boxes, np.float32).reshape(-1, 6))
 
-    def _paint(
-        self, random: np.random.Generator, pane: Floats, mask: NDArray[np.uint8]
-    ) -> list[tuple[float, ...]]:
-        """Fill a pane from one example, and return the class and box of each defect in it."""
-        if random.random() < _FOCUS_CHANCE:
-            example, defect = self._some_defect(random)
-            targets = (defect.top, defect.bottom), (defect.left, defect.right)
+    def _panes(self, random: np.random.Generator, side: int, image_size: float) -> list[slice]:
+        """One side of a picture, whole or in two. Large images are never cut: that hides their real borders."""
+        if side > 1.5 * image_size:
+            cut = side // 2
+        elif self.has_patches and random.random() < _SPLIT_CHANCE:
+            cut = int(side * random.uniform(0.25, 0.75))
         else:
-            example = self._examples[_draw(random, self._image_odds)]
-            targets = (0, example.contrast.shape[0]), (0, example.contrast.shape[1])
+            return [slice(0, side)]
+        return [slice(0, cut), slice(cut, side)]
+
+    def _paint(
+        self,
+        random: np.random.Generator,
+        example: Example,
+        target: Defect | None,
+        pane: Floats,
+        mask: NDArray[np.uint8],
+    ) -> list[tuple[float, ...]]:
+        """Fill a pane from an example, around `target` if given, and return each defect's class and box."""
+        top, left, bottom, right = target[1:5] if target else (0, 0, *example.contrast.shape)
+        targets = (top, bottom), (left, right)
         scale, aspect, gain, slope_down, slope_across, strength, noise = random.uniform(-1, 1, 7).tolist()
         stretched = random.random() > _NATIVE_CHANCE
         steps = (math.exp(stretched * (scale * _LOG_SCALE + sign * aspect * _LOG_ASPECT)) for sign in (1, -1))
@@ -117,8 +145,10 @@ class Sampler:
         shown = (_show(defect, down, across, rows, cols, mask) for defect in example.defects)
         return [box for box in shown if box]
 
-    def _some_defect(self, random: np.random.Generator) -> tuple[Example, Defect]:
-        """A defect in its own image or, at times, grafted into a clean one."""
+    def _some_example(self, random: np.random.Generator) -> tuple[Example, Defect | None]:
+        """Any image, or a defect in its own image or grafted into a clean one."""
+        if random.random() >= _FOCUS_CHANCE:
+            return self._examples[_draw(random, self._image_odds)], None
         index = _draw(random, self._defect_odds)
         if self._clean and random.random() < _GRAFT_CHANCE and (graft := self._graft(index)):
             example = graft.onto(self._clean[random.integers(len(self._clean))], random)
@@ -129,11 +159,6 @@ class Sampler:
 
 def _draw(random: np.random.Generator, cumulative: NDArray[np.float64]) -> int:
     return int(cumulative.searchsorted(random.random() * cumulative[-1]))
-
-
-def _panes(side: int, image_size: float) -> list[slice]:
-    """One side of a picture, halved only where images are too small to fill it: a cut hides a real border."""
-    return [slice(0, side // 2), slice(side // 2, side)] if side > 1.5 * image_size else [slice(0, side)]
 
 
 def _place(

@@ -26,8 +26,7 @@ MAX_STEPS = 10_000
 _LEAST_STEPS = 2_500
 _STEPS_PER_IMAGE = 10
 
-_SMALL_IMAGE_PX = 240
-_SMALL_BATCHES = ((24, 192),) * 5 + ((6, 384),)
+_PATCH_BATCHES = (24, 192), (18, 224), (18, 224), (24, 192), (18, 224), (6, 384)
 _BATCHES = (24, 192), (10, 288), (10, 288), (6, 384)
 """Pictures and their side, in turn. The large ones show cells that are far from any border, as on a strip."""
 _OUTLINED_SHARE = 0.15
@@ -142,7 +141,7 @@ class _Trainer:
         self.steps = 0
         self.averaged = copy.deepcopy(networks)
         self._sampler, self._threads = sampler, threads
-        self._batches = _SMALL_BATCHES if sampler.typical_shape.min() < _SMALL_IMAGE_PX else _BATCHES
+        self._batches = _PATCH_BATCHES if sampler.has_patches else _BATCHES
         self._randoms = np.random.default_rng(seed).spawn(shards)
         self._weights = list(networks.parameters())
         shared = {id(weight): weight for weight in self._weights}

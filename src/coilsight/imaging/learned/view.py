@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from coilsight.imaging.finder import CELL_PX, HALO_ROWS, SEEN, Block
 from coilsight.imaging.intrinsics import row_at
-from coilsight.imaging.learned.grid import ALIGN_PX
+from coilsight.imaging.learned.grid import ALIGN_PX, PATCH_PX
 from coilsight.imaging.light import judge_rows
 from coilsight.imaging.rows import Pixels
 
@@ -45,6 +45,8 @@ class View(NamedTuple):
             spans[..., 1] -= drift * (spans[..., 1] < width)
             dark, full = int(_DARK_SHARE * block.level), (1 << block.bits) - 1
             state[beyond] = judge_rows(addresses[beyond], rows.like, dark, full)
+        if block.start == 0 and max(width, block.stop) < PATCH_PX:  # A black patch on its border is a defect.
+            spans = np.tile(np.array([0, width], np.int32), (len(spans), 1, 1))
         spans[state != SEEN] = 0
         centres = (np.arange(len(block.background)) + 0.5) * CELL_PX
         levels = np.interp(np.arange(width), centres, block.background)
