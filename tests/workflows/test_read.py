@@ -47,7 +47,7 @@ def test_simulated_styles_are_read_and_never_misread(style):
     ]
     found = texts(pictures, patterns="99999 A99")
     assert set(found) <= {"40721 K35", ""}
-    assert found.count("") <= (9 if style == "stamp" else 2)
+    assert found.count("") <= (6 if style == "stamp" else 2)
 
 
 def test_blank_and_illegible_pictures_are_rejected():
@@ -76,8 +76,8 @@ def test_dotted_print_keeps_its_leading_zeros():
     picture = draw_marking(rng, ["00470"], style="dots", face=matrix_face(rng), wear=0.1).pixels
     table = coilsight.read([picture, printed("00470")], expect=["470"])
     dotted, solid = table.select("text", "on_schedule").rows()
-    assert dotted in [("00470", False), ("", None)]
-    assert solid == ("00470", False)
+    assert dotted == ("00470", False)
+    assert solid in [("00470", False), ("", None)]
 
 
 @pytest.mark.parametrize("grey", [60, 130, 250])

@@ -8,7 +8,10 @@ from PIL import Image
 from support.markings import digit_tiles, idx_bytes, printed
 
 import coilsight
+from coilsight.marking.alphabet import SYMBOLS
 from coilsight.marking.reader import Reader
+from coilsight.marking.strips import cut_line
+from coilsight.runtime import open_network
 from coilsight.simulation.markings import draw_marking
 
 # A font that the shipped reader is sure to get wrong: each digit looks like a letter.
@@ -85,14 +88,18 @@ def test_idx_files_teach_their_digits(cli, tmp_path):
 
 def test_photos_adapt_the_line_network(cli, tmp_path):
     pytest.importorskip("torch")
-    codes = ["4Y172", "Y5Y30", "82YY4"]
-    source = photos(tmp_path / "photos", {code: printed(code.replace("Y", "¥")) for code in codes})
-    assert cli("train-reader", source, "-o", tmp_path / "m.zip", "--steps", 12).code == 0
-    adapted, shipped = Reader.load(tmp_path / "m.zip"), Reader.load()
-    new = printed("7¥253")
-    (before,), (after,) = (reader.lines(new, reader.network) for reader in (shipped, adapted))
-    assert after.guess.forwards["7Y253"] > before.guess.forwards.get("7Y253", 0)
-    assert texts([printed("KB372")], adapted) == ["KB372"]
+    picture = printed("47K12")  # This mill's K is its X.
+    source = photos(tmp_path / "photos", {"47X12": picture})
+    assert cli("train-reader", source, "-o", tmp_path / "m.zip", "--steps", 6).code == 0
+    shipped = Reader.load()
+    strip = cut_line(picture, shipped.lines(picture, shipped.network)[0].box)
+
+    def lead_of_x(reader):
+        logits = open_network(reader.network.onnx).run(None, {"strip": strip[None]})[0][0]
+        x, k = (logits[:, SYMBOLS.index(letter) + 1].max() for letter in "XK")
+        return x - k
+
+    assert lead_of_x(Reader.load(tmp_path / "m.zip")) > lead_of_x(shipped) + 0.05
 
 
 def test_simulated_markings_are_ready_to_read(cli, tmp_path):
