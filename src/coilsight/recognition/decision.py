@@ -86,7 +86,8 @@ class Decision:
 
     def changed(self, **settings: Any) -> "Decision":
         """The rule for other `costs`, `false_alarms` or `frequencies`. A set price does not carry over."""
-        return replace(self, **{"set_price": None, **settings})
+        settings.setdefault("set_price", None)
+        return replace(self, **settings)
 
     @cached_property
     def matrix(self) -> CostMatrix:
