@@ -22,7 +22,7 @@ from coilsight.imaging.learned.targets import WINDOW_CELLS, cell_targets, outlin
 from coilsight.threads import thread_map
 
 MAX_STEPS = 10_000
-"""About 11 minutes on two cores."""
+"""About 12 minutes of one core."""
 _LEAST_STEPS = 2_500
 _STEPS_PER_IMAGE = 10
 
