@@ -66,7 +66,7 @@ def _use(client, promises):
             == 200
         ):
             promises.acknowledged.add(alarm["id"])
-            promises.stored_while_running |= {alarm["coil_key"]}
+            promises.stored_while_running |= {alarm["coil_key"]} - {None}  # Some alarms concern no coil.
     coils = client.get("/api/coils").json()
     promises.finished |= {coil["key"]: (coil["verdict"], coil["defects"], coil["length_m"]) for coil in coils}
     for coil in [coil for coil in coils if coil["defects"]][:1]:
@@ -105,7 +105,8 @@ def check(folder, promises):
         assert _url(process)
     with Store(folder / "coilsight.db") as store:
         coils = {coil["key"]: coil for coil in store.coils.search()}
-        assert left_running | promises.stored_while_running <= set(coils)
+        missing = (left_running | promises.stored_while_running) - set(coils)
+        assert not missing, f"coils {missing} are not among the {len(coils)} stored"
         for key, facts in promises.finished.items():
             assert (coils[key]["verdict"], coils[key]["defects"], coils[key]["length_m"]) == facts
         for key, coil in coils.items():
