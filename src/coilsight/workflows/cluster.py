@@ -26,8 +26,8 @@ def inspect_on_cluster(
 ) -> Iterator[tuple[CoilFiles, Harvest]]:
     """Yield each coil as it is finished. One that fails, or keeps killing its worker, is yielded as unseen."""
     with _connect(cluster, min(settings.threads, len(coils))) as client:
-        # A task, unlike scattered data, is run again if the workers that hold its result die.
-        shared = client.submit(pickle.loads, pickle.dumps(replace(settings, threads=1)), pure=False)
+        # Each task brings its own settings. Were they shared, Dask would queue tasks on the worker that holds them.
+        packed = pickle.dumps(replace(settings, threads=1))
         waiting, finished = deque(coils), as_completed(loop=client.loop)
         running: dict[Future, CoilFiles] = {}
 
@@ -35,7 +35,7 @@ def inspect_on_cluster(
             # With no queue on the workers, a coil that kills one takes no other coil with it.
             while waiting and len(running) < max(sum(client.nthreads().values()), 1):
                 coil = waiting.popleft()
-                future = client.submit(_inspect_coil, coil, shared, key=f"inspect-{secrets.token_hex(8)}")
+                future = client.submit(_inspect_coil, coil, packed, key=f"inspect-{secrets.token_hex(8)}")
                 running[future] = coil
                 finished.add(future)
 
@@ -53,8 +53,8 @@ def inspect_on_cluster(
             ) from error
 
 
-def _inspect_coil(coil: CoilFiles, settings: Settings) -> Harvest:
-    return inspect_coils([coil], settings)
+def _inspect_coil(coil: CoilFiles, settings: bytes) -> Harvest:
+    return inspect_coils([coil], pickle.loads(settings))
 
 
 def _result(client: Client, future: Future, coil: CoilFiles, settings: Settings) -> Harvest:
