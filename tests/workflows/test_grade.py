@@ -88,6 +88,14 @@ def test_coil_names_stay_text_in_the_table_and_the_report(panels, tmp_path):
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["out", "r.html", "v.csv"]
 
 
+@pytest.mark.parametrize(("sides", "drawn"), [("top", False), ("both", True)])
+def test_the_report_draws_no_side_that_was_not_inspected(panels, tmp_path, sides, drawn):
+    table = defects({"coil": "A", "class": "hole", "side": "top"})
+    grade(table, panels, coils=coils({"coil": "A", "sides": sides}), report=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert ("Top" in page, "Bottom" in page) == (True, drawn)
+
+
 def test_an_input_is_never_overwritten(cli, examples, panels, tmp_path):
     plant = shutil.copytree(examples / "plant", tmp_path / "plant")
     done = cli("grade", plant, "--spec", panels, "-o", plant / "coils.csv")

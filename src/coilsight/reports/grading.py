@@ -19,6 +19,13 @@ Comparison = tuple[str, pl.DataFrame, Sequence[Mapping[str, Any]]]
 """The other specification's name, the coils that move, and their totals."""
 
 
+def _sides(inspected: str | None, defects: pl.DataFrame) -> list[str]:
+    """The sides to draw. An empty map of a side that nobody inspected would pass for a clean one."""
+    both = ["top", "bottom"]
+    marked = set(defects["side"].unique()) if "side" in defects.columns else set()
+    return [side for side in both if inspected not in both or side == inspected or side in marked]
+
+
 def _maps(
     stopped: pl.DataFrame, findings: pl.DataFrame, tables: CoilTables
 ) -> tuple[list[dict[str, Any]], dict[str, str]]:
@@ -39,7 +46,10 @@ def _maps(
         gaps = None if tables.gaps is None else tables.gaps.filter(coil=coil["coil"])
         in_pixels = "row" in own.columns and ("down_m" not in own.columns or own["down_m"].is_null().all())
         size = (None, None) if in_pixels else (coil.get("length_m"), coil.get("width_mm"))
-        drawn = coil_map(own, gaps, length=size[0], width=size[1], colours=colours, in_pixels=in_pixels)
+        sides = _sides(coil.get("sides"), own)
+        drawn = coil_map(
+            own, gaps, length=size[0], width=size[1], sides=sides, colours=colours, in_pixels=in_pixels
+        )
         cards.append(
             {**coil, "map": drawn, "findings": findings.filter(coil=coil["coil"]).drop("rows").to_dicts()}
         )
