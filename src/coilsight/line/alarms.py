@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any, NamedTuple
 
 from coilsight.imaging.crops import Crop
@@ -64,6 +65,8 @@ class AlarmBoard:
         self._settings, self._track, self._changed = settings, track, changed
         self._lock = threading.Lock()
         self._open: dict[str, _Event] = {}
+        self._lingering: dict[str, _Event] = {}
+        """Cleared but not acknowledged, the oldest first. A flood leaves many, so nothing goes through them all."""
         self._conditions: dict[Hashable, _Event] = {}
         self._joinable: list[_Event] = []
 
@@ -72,9 +75,17 @@ class AlarmBoard:
         position_m, speed = self._track.position_m, self._track.speed_m_s
         with self._lock:
             events = list(self._open.values())
+            if limit is None or len(events) < limit:
+                events += islice(reversed(self._lingering.values()), limit)
         return [
             self._counted_down(event, position_m, speed) for event in sorted(events, key=_urgency)[:limit]
         ]
+
+    def find(self, alarm_id: str) -> Alarm | None:
+        """An open alarm, without its countdown."""
+        with self._lock:
+            event = self._open.get(alarm_id) or self._lingering.get(alarm_id)
+        return event.alarm if event else None
 
     def report(self, sighting: Sighting, crop: Callable[[], Crop]) -> bool:
         """Raise an alarm, or add to the one for the same event. True if the operator has something new to do."""
@@ -101,7 +112,7 @@ class AlarmBoard:
                     event.alarm.acknowledged_at or event.alarm.cleared_at
                 ):  # Nobody has agreed to this action yet.
                     self._clear(event)
-                    self._open.pop(event.alarm.id, None)
+                    self._lingering.pop(event.alarm.id, None)
                     event.alarm = self._raise("defect", action, "", coil).alarm
                     self._open[event.alarm.id] = event
             self._change(event, is_news, **changes)
@@ -155,7 +166,8 @@ class AlarmBoard:
     def acknowledge(self, alarm_id: str, by: str) -> bool:
         """False if the alarm is not open."""
         with self._lock:
-            if (event := self._open.get(alarm_id)) and not event.alarm.acknowledged_at:
+            event = self._open.get(alarm_id) or self._lingering.pop(alarm_id, None)
+            if event and not event.alarm.acknowledged_at:
                 self._change(event, True, acknowledged_by=by, acknowledged_at=datetime.now(UTC))
         return event is not None
 
@@ -165,26 +177,23 @@ class AlarmBoard:
         at_mill_m = self._track.position_m - (mill_m or math.nan)
         with self._lock:
             self._joinable = [each for each in self._joinable if each.tail_m + each.reach_m >= reported_m]
+            defects = [event for event in self._open.values() if event.alarm.kind == "defect"]
             spare = len(self._open) - MAX_OPEN
-            for event in list(self._open.values()):
-                alarm = event.alarm
-                if alarm.cleared_at:
-                    if spare > 0 or _is_settled(alarm) or now - alarm.cleared_at > LINGER:
-                        del self._open[alarm.id]
-                        spare -= 1
-                elif alarm.kind == "defect":
-                    if math.isnan(at_mill_m - event.tail_m):
-                        over = alarm.acknowledged_at or (
-                            alarm.action == "note" and now - alarm.raised_at > LINGER
-                        )
-                    else:
-                        over = event.tail_m < at_mill_m
-                    if over:
-                        self._clear(event)
-            for event in [each for each in self._open.values() if each.alarm.kind == "defect"][
-                : max(spare, 0)
-            ]:
-                self._clear(self._open.pop(event.alarm.id))
+            for place, event in enumerate(defects):
+                if math.isnan(at_mill_m - event.tail_m):
+                    alarm = event.alarm
+                    over = alarm.acknowledged_at or (
+                        alarm.action == "note" and now - alarm.raised_at > LINGER
+                    )
+                else:
+                    over = event.tail_m < at_mill_m
+                if over or place < spare:
+                    self._clear(event)
+            while oldest := next(iter(self._lingering.values()), None):
+                crowded = len(self._open) + len(self._lingering) > MAX_OPEN
+                if not crowded and now - (oldest.alarm.cleared_at or now) <= LINGER:
+                    break
+                del self._lingering[oldest.alarm.id]
 
     def _joins(
         self, event: _Event, sighting: Sighting, from_m: float, to_m: float, lane: tuple[float, float]
@@ -214,6 +223,9 @@ class AlarmBoard:
     def _clear(self, event: _Event) -> None:
         if not event.alarm.cleared_at:
             self._change(event, True, cleared_at=datetime.now(UTC))
+            del self._open[event.alarm.id]
+            if not _is_settled(event.alarm):
+                self._lingering[event.alarm.id] = event
 
     def _change(self, event: _Event, is_news: bool, **changes: Any) -> None:
         event.alarm = replace(event.alarm, revision=event.alarm.revision + is_news, **changes)

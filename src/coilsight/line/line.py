@@ -177,6 +177,10 @@ class Line:
         """The most urgent of the open alarms, in that order, with their countdown."""
         return self._board.alarms(limit)
 
+    def alarm(self, alarm_id: str) -> Alarm | None:
+        """The alarm with this ID, if it is open."""
+        return self._board.find(alarm_id)
+
     def acknowledge(self, alarm_id: str, by: str) -> bool:
         """Acknowledge an alarm. True once that is on disk; if the store is down it counts, and is written later."""
         if not (by := by.strip()):

@@ -17,9 +17,10 @@ Kind = Literal["defect", "blind", "spec", "roll", "store", "coil_id", "plant"]
 
 
 def _plain(record: Any, leave: str = "") -> dict[str, Any]:
-    values = {each.name: getattr(record, each.name) for each in fields(record) if each.name != leave}
     return {
-        name: value.isoformat() if isinstance(value, datetime) else value for name, value in values.items()
+        name: value.isoformat() if isinstance(value, datetime) else value
+        for name, value in vars(record).items()
+        if name != leave
     }
 
 

@@ -81,7 +81,7 @@ def line_routes(store: Store, watch: Watch) -> APIRouter:
         ] = None,
         wait: Annotated[float, Query(ge=0, le=30, description="The most seconds to wait.")] = 1,
     ) -> Response:
-        """The `line`'s state, or null without one, and its open `alarms`, most urgent first. Needs no database."""
+        """The `line`'s state, or null without one, and the 100 most urgent of its open `alarms`. Needs no database."""
         await watch.wait(seen, wait)
         alarms = (
             [alarm.summary() | {"picture": alarm.crop is not None} for alarm in line.alarms()] if line else []
@@ -128,12 +128,9 @@ def line_routes(store: Store, watch: Watch) -> APIRouter:
     @routes.get("/alarms/{alarm}/picture")
     def frozen(alarm: str, outline: Outline = True) -> Response:
         """The frozen suspect, as JPEG."""
-        for each in line.alarms() if line else ():
-            if each.id == alarm and each.crop is not None:
-                size = next(
-                    camera.pixel_mm for camera in running().settings.cameras if camera.name == each.camera
-                )
-                return as_picture(pack_picture(each.crop, size.across_mm / size.along_mm), outline)
+        if line and (found := line.alarm(alarm)) and found.crop is not None:
+            aspect = line.settings.pixel_aspects[found.camera or ""]
+            return as_picture(pack_picture(found.crop, aspect), outline)
         return as_picture(store.alarms.picture(alarm), outline)
 
     @routes.post("/line/begin")

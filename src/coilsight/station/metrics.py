@@ -57,7 +57,7 @@ class _Station(Collector):
         yield _family("alarms_total", "Alarms raised since the start.", {(): status["alarms_raised"]})
         links = {(name,): link["ok"] for name, link in status["plant"].items()}
         yield _family("plant_link_up", "1 while the link to the PLC or broker works.", links, "link")
-        waiting = Counter(alarm.action for alarm in self._line.alarms() if not alarm.acknowledged_by)
+        waiting = Counter(alarm.action for alarm in self._line.alarms(None) if not alarm.acknowledged_by)
         actions = {(action,): waiting[action] for action in ("note", "slow_down", "open_stands")}
         yield _family("unacknowledged_alarms", "Open alarms that wait for the operator.", actions, "action")
         delays = {

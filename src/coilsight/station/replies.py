@@ -1,7 +1,6 @@
 """What the API's routes share: JSON, pictures, and who is asking."""
 
 import io
-import json
 import re
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from fastapi import Path, Query, Request, Response
 from PIL import Image, ImageFilter
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
 
 from coilsight.errors import InputError
 from coilsight.store.database import plain
@@ -45,7 +45,9 @@ class Signed(Body):
 
 def as_json(value: Any, status: int = 200) -> Response:
     """Strict JSON, without the detour through FastAPI's slower encoder."""
-    return Response(json.dumps(plain(value), separators=(",", ":")), status, media_type="application/json")
+    return Response(
+        to_json(value, inf_nan_mode="null", fallback=plain), status, media_type="application/json"
+    )
 
 
 def as_picture(packed: bytes, outline: bool) -> Response:

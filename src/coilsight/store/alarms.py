@@ -33,6 +33,15 @@ class Alarms:
 
     def __init__(self, database: Database, outbox: Outbox) -> None:
         self._database, self._outbox = database, outbox
+        insert = database.insert(alarms)
+        new, old = insert.excluded, alarms.c
+        changes = {name: sa.func.coalesce(new[name], old[name]) for name in (*_OWN[1:], "picture")}
+        changes |= {
+            name: sa.func.coalesce(old[name], new[name]) for name in ("acknowledged_at", "acknowledged_by")
+        }
+        self._upsert = insert.on_conflict_do_update(
+            index_elements=["id"], set_=changes | {"details": new.details}
+        )
 
     def save(
         self,
@@ -42,30 +51,27 @@ class Alarms:
         line: str = "",
     ) -> None:
         """Write new alarms and update known ones, with `pictures` by ID. An acknowledgement is never undone."""
+        ids = [alarm["id"] for alarm in raised]
         with self._database.writing() as connection:
-            for alarm in raised:
-                row = {name: alarm.get(name) for name in _OWN} | {"line": line}
-                row["details"] = {name: value for name, value in alarm.items() if name not in _OWN}
-                row["picture"] = (pictures or {}).get(alarm["id"])
-                before = self._find(connection, alarm["id"])
-                if before is None:
-                    connection.execute(alarms.insert(), row)
-                else:
-                    fixed = ["acknowledged_at", "acknowledged_by"] if before["acknowledged_at"] else []
-                    changes = {
-                        name: value for name, value in row.items() if value is not None and name not in fixed
-                    }
-                    connection.execute(alarms.update().filter_by(id=alarm["id"]).values(changes))
-                self._announce(connection, alarm["id"], before)
+            before = self._find(connection, ids) if self._outbox.enabled else {}
+            rows = [
+                {name: alarm.get(name) for name in _OWN}
+                | {"line": line, "picture": (pictures or {}).get(alarm["id"])}
+                | {"details": {name: value for name, value in alarm.items() if name not in _OWN}}
+                for alarm in raised
+            ]
+            if rows:
+                connection.execute(self._upsert, rows)
+            self._announce(connection, ids, before)
 
     def acknowledge(self, alarm_id: str, person: str, when: float | None = None) -> None:
         """Record who first acknowledged an alarm."""
         change = alarms.update().where(alarms.c.id == alarm_id, alarms.c.acknowledged_at.is_(None))
         with self._database.writing() as connection:
-            if (before := self._find(connection, alarm_id)) is None:
+            if not (before := self._find(connection, [alarm_id])):
                 raise NotFoundError(f"the store has no alarm with the ID '{alarm_id}'")
             connection.execute(change.values(acknowledged_at=when or time.time(), acknowledged_by=person))
-            self._announce(connection, alarm_id, before)
+            self._announce(connection, [alarm_id], before)
 
     def search(
         self,
@@ -98,17 +104,19 @@ class Alarms:
             raise NotFoundError(f"the store has no picture for the alarm '{alarm_id}'")
         return data
 
-    def _find(self, connection: sa.Connection, alarm_id: str) -> Row | None:
-        found = rows_of(connection, _LISTING.where(alarms.c.id == alarm_id))
-        return _flat(found[0]) if found else None
+    def _find(self, connection: sa.Connection, ids: Sequence[str]) -> dict[str, Row]:
+        return {row["id"]: _flat(row) for row in rows_of(connection, _LISTING.where(alarms.c.id.in_(ids)))}
 
-    def _announce(self, connection: sa.Connection, alarm_id: str, before: Row | None) -> None:
-        """Tell the plant of an alarm that is new, calls for another action, or was acknowledged or cleared."""
-        if not self._outbox.enabled or (alarm := self._find(connection, alarm_id)) is None:
+    def _announce(self, connection: sa.Connection, ids: Sequence[str], before: Mapping[str, Row]) -> None:
+        """Tell the plant of alarms that are new, call for another action, or were acknowledged or cleared."""
+        if not self._outbox.enabled:
             return
-        if before is None or any(
-            alarm[name] != before[name] for name in ("action", "acknowledged_at", "cleared_at")
-        ):
-            states = [state for state in ("acknowledged", "cleared") if alarm[f"{state}_at"]]
-            message_id = "-".join([alarm_id, str(alarm["action"]), *states])
-            self._outbox.put(connection, message_id, alarm["line"], "alarm", alarm)
+        now = self._find(connection, ids)
+        for alarm_id in dict.fromkeys(ids):
+            alarm, earlier = now[alarm_id], before.get(alarm_id)
+            if earlier is None or any(
+                alarm[name] != earlier[name] for name in ("action", "acknowledged_at", "cleared_at")
+            ):
+                states = [state for state in ("acknowledged", "cleared") if alarm[f"{state}_at"]]
+                message_id = "-".join([alarm_id, str(alarm["action"]), *states])
+                self._outbox.put(connection, message_id, alarm["line"], "alarm", alarm)

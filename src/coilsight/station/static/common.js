@@ -132,11 +132,10 @@ export async function followLine(seconds, show) {
     const state = await get(`/live?seen=${seen}&wait=${seconds}`, { signal: AbortSignal.timeout(4000) }).catch(() => null);
     $("offline").hidden = Boolean(state);
     document.body.classList.toggle("offline", !state);
-    if (state) {
-      seen = state.events;
-      show(state);
-    }
-    await sleep(state ? 40 : 1000);
+    if (state) show(state);
+    // The first alarm shows at once. In a flood, redrawing for each one would starve the line.
+    await sleep(state ? (state.events === seen ? 0 : 250) : 1000);
+    seen = state?.events ?? seen;
   }
 }
 

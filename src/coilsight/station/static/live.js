@@ -7,6 +7,9 @@ import { showStrip } from "./strip_view.js";
 const ROWS = 30;
 /** A suspect must have been on screen this long to be acknowledged, so that a key meant for the last one misses. */
 const SETTLE_MS = 400;
+/** In a flood, a suspect stays on screen this long, unless one calls for another action. */
+const HOLD_MS = 2000;
+const LISTED = 100;
 const TITLES = { blind: "Camera blind", spec: "Specification", roll: "Roll mark", store: "Store", coil_id: "Coil ID", plant: "Plant link" };
 
 const figures = [...document.querySelectorAll("[data-side]")];
@@ -37,7 +40,9 @@ function timeLeft(alarm) {
 }
 
 function showSuspect(line) {
-  const alarm = alarms.find(({ id }) => id === picked) ?? waiting()[0] ?? alarms[0] ?? null;
+  const [next] = waiting();
+  const held = performance.now() - shownAt < HOLD_MS && waiting().find(({ id, action }) => id === shown?.id && action === next.action);
+  const alarm = alarms.find(({ id }) => id === picked) ?? (held || next) ?? alarms[0] ?? null;
   if (alarm?.id !== shown?.id) shownAt = performance.now();
   shown = alarm;
   $("suspect").className = `suspect ${alarm?.action ?? "calm"} ${alarm?.acknowledged_by ? "acknowledged" : ""}`;
@@ -81,7 +86,7 @@ function showQueue() {
   const wanted = listed.map((alarm) => rows.get(alarm.id).row);
   const present = $("alarms").children;
   if (wanted.length !== present.length || wanted.some((row, i) => row !== present[i])) fill($("alarms"), wanted);
-  say("alarm-count", waiting().length ? `${waiting().length} to acknowledge` : "none to acknowledge");
+  say("alarm-count", waiting().length ? `${waiting().length}${waiting().length < LISTED ? "" : " or more"} to acknowledge` : "none to acknowledge");
   $("acknowledge-all").hidden = waiting().length < 2;
 }
 
