@@ -164,17 +164,26 @@ def _propose(lane: Floats, seeds: Mask, limits: tuple[float, float, float]) -> t
     return proposals, tried
 
 
-def _whole_train(
-    lane: Floats, free: Mask, seed: int, period: float, jitter: float, half_width: float
+@njit(cache=True, nogil=True)
+def _best_train(
+    lane: Floats, free: Mask, seed: int, periods: Floats, half_width: float
 ) -> tuple[float, Ints, Ints]:
-    """Follow a period both ways to its ends. Returns the score, the marks and their turns."""
-    found = np.empty((len(lane), 2), np.int64)
-    shape = jitter, half_width, 1 << 40, 25.0
-    ahead, marks, period = _follow(lane, free, seed, period, shape, found)
-    forward = found[:marks].copy()
-    behind, marks, _ = _follow(lane, free, seed, -period, shape, found)
-    train = np.concatenate([found[:marks][::-1] * [1, -1], [[seed, 0]], forward])
-    return ahead + behind, train[:, 0], train[:, 1]
+    """Follow each period both ways to its ends. Returns the best one's score, its marks and their turns."""
+    ahead, behind = np.empty((len(lane), 2), np.int64), np.empty((len(lane), 2), np.int64)
+    best, marks, turns = -1.0, np.empty(0, np.int64), np.empty(0, np.int64)
+    for period in periods:
+        for jitter in _JITTERS_MM:
+            shape = jitter, half_width, 1 << 40, 25.0
+            forward, after, refined = _follow(lane, free, seed, period, shape, ahead)
+            backward, before, _ = _follow(lane, free, seed, -refined, shape, behind)
+            if forward + backward > best:
+                best, count = forward + backward, before + 1 + after
+                marks, turns = np.full(count, seed), np.zeros(count, np.int64)
+                for i in range(before):
+                    marks[before - 1 - i], turns[before - 1 - i] = behind[i, 0], -behind[i, 1]
+                for i in range(after):
+                    marks[before + 1 + i], turns[before + 1 + i] = ahead[i, 0], ahead[i, 1]
+    return best, marks, turns
 
 
 def _lanes(along: Floats, across: Floats, half_width: float) -> list[tuple[Ints, Floats, Mask]]:
@@ -216,13 +225,7 @@ def _trains(along: Floats, across: Floats, search: Search) -> list[tuple[Ints, f
         # The proposal may have skipped turns, or have hit on every other one.
         periods = [period / turns for turns in (0.5, *range(1, 2 * _PARTNERS))]
         periods = [each for each in periods if limits[0] <= each <= limits[1]] or [period]
-        unused = free[rows]
-        tries = [
-            _whole_train(lane, unused, seed, each, spread, limits[2])
-            for each in periods
-            for spread in _JITTERS_MM
-        ]
-        score, marks, turns = max(tries, key=lambda train: train[0])
+        score, marks, turns = _best_train(lane, free[rows], seed, np.array(periods), limits[2])
         if score > threshold and len(marks) >= _LEAST_MARKS:
             free[rows[marks]] = False
             trains.append(
