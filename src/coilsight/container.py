@@ -11,6 +11,7 @@ import numpy as np
 
 from coilsight.errors import InputError
 from coilsight.files import PathLike, atomic_path
+from coilsight.npy import decode_array
 
 FORMAT_VERSION = 1
 MAX_EXPANDED_BYTES = 1 << 30
@@ -75,5 +76,5 @@ def _decode(name: str, data: bytes) -> Any:
     if name.endswith(".json"):
         return json.loads(data)
     if name.endswith(".npy"):
-        return np.load(io.BytesIO(data), allow_pickle=False)
+        return decode_array(data)
     return data.decode() if name.endswith(".txt") else data

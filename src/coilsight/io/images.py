@@ -18,6 +18,7 @@ from PIL import BmpImagePlugin, ExifTags, ImageFile, ImageOps, JpegImagePlugin, 
 from coilsight.errors import InputError
 from coilsight.files import PathLike
 from coilsight.io.bands import MAX_DECODED_PIXELS, Band, check_size, decoding, raw_bands, read_ahead
+from coilsight.npy import decode_array, read_header
 from coilsight.threads import thread_count
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".npy")
@@ -164,21 +165,23 @@ def _decode_deep_png(path: Path) -> np.ndarray:
 
 def _npy_bands(path: Path) -> list[Band]:
     with path.open("rb") as file:
-        formats = np.lib.format
-        first_version = formats.read_magic(file) == (1, 0)
-        read_header = formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0
-        shape, by_columns, dtype = read_header(file)
-        offset = file.tell()
+        shape, by_columns, dtype, offset = header = read_header(file)
     has_channels = len(shape) in (3, 4) and 1 <= shape[-1] <= 4
     if len(shape) - has_channels not in (2, 3) or dtype.kind not in "buif":
         raise InputError(
             f"{path} holds {dtype} of shape {shape}; an image is numbers of shape (rows, columns), "
             "or (frames, rows, columns)"
         )
+    if path.stat().st_size > header.file_bytes:
+        raise InputError(f"{path} holds more than its array of shape {shape}; save one array in each file")
     row_shape = shape[-2:] if has_channels else shape[-1:]
     frames, rows = (1, *shape[: -len(row_shape)])[-2:]
     if not by_columns:
         return raw_bands(path, offset, (frames * rows, *row_shape), dtype)
     # Stored column by column, as a transposed array is: no stretch of the file is a run of rows.
     check_size(path, frames * rows, row_shape[0])
-    return [Band(path, frames * rows, row_shape[0], lambda: np.load(path).reshape(-1, *row_shape))]
+    return [
+        Band(
+            path, frames * rows, row_shape[0], lambda: decode_array(path.read_bytes()).reshape(-1, *row_shape)
+        )
+    ]
