@@ -10,6 +10,8 @@ simulated; the others are under COILSIGHT_DATA. Time the speed with nothing else
 import os
 import sys
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +24,7 @@ from coilsight.io.annotations.dataset import Label, LabelledImage
 from coilsight.io.annotations.folder import read_annotations
 from coilsight.io.images import read_image
 from coilsight.recognition.matching import Boxes, mean_average_precision
-from coilsight.runtime import open_network
 from coilsight.simulation.strip import StripSimulator
-from coilsight.threads import thread_map
 from coilsight.workflows.inspection_model import InspectionModel
 
 DATA = Path(os.environ["COILSIGHT_DATA"])
@@ -110,12 +110,6 @@ def real_strip():
 
 def speed(name, models):
     model = InspectionModel.load(model_for(name, models))
-    network, tile = (
-        open_network(model.detector.network),
-        {"contrast": np.zeros((1, 1, 1024, 2048), np.float32)},
-    )
-    seconds, _ = best_seconds(lambda: thread_map(lambda _: network.run(None, tile), range(16), THREADS))
-    print(f"{name}: the network alone, on bare tiles: {16 * 1024 * 2048 / seconds / 1e6:.0f} Mpx/s")
     simulated = StripSimulator(200, WIDTH, marks_per_mpx=1).render("top", 0, 4096)
     for kind, strip, repeats in (
         ("real", real_strip(), 1),
@@ -123,16 +117,21 @@ def speed(name, models):
         ("simulated", simulated, 10),
     ):
 
-        def inspect(strip=strip, repeats=repeats):
-            stream = coilsight.Stream(model.detector, threads=THREADS)
+        def inspect(detector, strip=strip, repeats=repeats):
+            stream = coilsight.Stream(detector, threads=THREADS)
             found = [stream.feed(frame) for frame in np.split(strip, 8) * repeats]
             return model.classify(Findings.join([*found, stream.finish()]).defects)
 
-        seconds, table = best_seconds(inspect)
         size = strip.size * repeats / 1e6
-        print(
-            f"  frames to table, {size:.0f} Mpx of {kind} strip, {len(table)} rows: {size / seconds:.0f} Mpx/s"
-        )
+        for label, detector in (
+            ("as trained", model.detector),
+            ("no skipping", replace(model.detector, skips=False)),
+        ):
+            seconds, table = best_seconds(partial(inspect, detector))
+            reported = (table["class"] != "none").sum()
+            print(
+                f"{name}, {label}, {size:.0f} Mpx of {kind} strip, {reported} defects: {size / seconds:.0f} Mpx/s"
+            )
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from coilsight import errors
 from coilsight.errors import InputError, MissingExtraError
 from coilsight.imaging.features import FEATURE_NAMES
 from coilsight.imaging.findings import Findings
+from coilsight.imaging.learned.looks import look
 from coilsight.imaging.stream import Stream
 from coilsight.io.annotations.dataset import Dataset, Label, LabelledImage
 from coilsight.recognition.decision import Decision
@@ -73,11 +74,13 @@ def test_exported_and_trained_networks_agree(model):
     networks = tiny_training()[1]
     contrast = (seamed_strip()[0][896:1152, 576:1216] / 120 - 1)[None, None]
     with torch.no_grad():
-        wanted = networks.network(torch.from_numpy(contrast))
+        glanced = networks.glance(torch.from_numpy(contrast))
+        wanted = networks.network(glanced[0])
         outline = networks.outliner(torch.from_numpy(contrast), wanted[2])
-    got = open_network(model.detector.network).run(None, {"contrast": contrast})
-    got += open_network(model.detector.outliner).run(None, {"contrast": contrast, "features": got[2]})
-    for ours, theirs in zip(got, [*wanted, outline], strict=True):
+    got = open_network(model.detector.glance).run(None, {"contrast": contrast})
+    got += open_network(model.detector.network).run(None, {"texture": got[0]})
+    got += open_network(model.detector.outliner).run(None, {"contrast": contrast, "features": got[-1]})
+    for ours, theirs in zip(got, [*glanced, *wanted, outline], strict=True):
         np.testing.assert_allclose(ours, theirs.numpy(), rtol=1e-3, atol=1e-3)
 
 
@@ -96,6 +99,33 @@ def test_frames_and_threads_change_nothing(model, frame_rows, threads):
     assert_frame_equal(
         search(model.detector, pixels, frame_rows, threads=threads).defects, whole, check_exact=True
     )
+
+
+def test_skipping_clean_strip_loses_no_defect(model, monkeypatch):
+    monkeypatch.setattr(
+        "coilsight.imaging.learned.looks._PLAIN_LOGIT", -2.5
+    )  # A tiny training is never surer.
+    pixels = texture(1100, 2048, 96)
+    labels = [mark(pixels, "pit", *place, 6, 6) for place in [(3, 700), (500, 1021), (1022, 1900)]]
+    labels.append(mark(pixels, "scratch", 300, 400, 500, 4))
+    assert model.detector.skips
+    for skips in (True, False):
+        assert_shows(model, search(replace(model.detector, skips=skips), grey(pixels)), labels)
+    contrast = (pixels[:1024, :1024] / 120 - 1).astype(np.float32)
+    logits = look(model.detector.glance, model.detector.network, contrast, skips=True).logits
+    assert 0.5 < np.mean(logits == logits.min()) < 1
+
+
+def test_mirrored_looks_treat_a_mirrored_image_alike(model):
+    pixels = texture(256, 320, 95)
+    mark(pixels, "scratch", 40, 100, 150, 4)
+    contrast = (pixels / 120 - 1).astype(np.float32)
+    plain, mirrored = (
+        look(model.detector.glance, model.detector.network, each, skips=False)
+        for each in (contrast, np.ascontiguousarray(contrast[:, ::-1]))
+    )
+    np.testing.assert_allclose(plain.logits, mirrored.logits[:, ::-1], atol=1e-4)
+    np.testing.assert_allclose(plain.reaches, mirrored.reaches[:, ::-1][..., [0, 3, 2, 1]], atol=1e-3)
 
 
 def test_changed_light_and_bit_depth_give_the_same_defects(model):

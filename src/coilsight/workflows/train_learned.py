@@ -13,6 +13,7 @@ import numpy as np
 
 from coilsight.errors import InputError, require_extra
 from coilsight.geometry import PixelSize
+from coilsight.imaging.learned.candidates import FIRM_LOGIT
 from coilsight.imaging.learned.detector import LearnedDetector
 from coilsight.imaging.learned.examples import Defect, store_examples
 from coilsight.imaging.rows import Pixels
@@ -111,7 +112,7 @@ def train_learned(
     training, validation = split_for_validation(dataset, seed)
     report = progress or (lambda stage, done: None)
 
-    from coilsight.imaging.learned.export import export_network, export_outliner
+    from coilsight.imaging.learned.export import export_glance, export_network, export_outliner
     from coilsight.imaging.learned.training import default_steps, train_networks
 
     trained = train_networks(
@@ -134,7 +135,9 @@ def train_learned(
         tuple(4 * outlined[name, True] >= max(outlined[name, False], 1) for name in classes),
         sharpness=1.0,
         offsets=(0.0,) * len(classes),
+        glance=export_glance(networks.glance),
     )
+    detector = replace(detector, skips=_may_skip(detector, validation, threads))
     detector, decision = calibrated(detector, validation, costs, false_alarms, threads)
     clean = [image for image in (*validation, *training) if not image.labels][:_MAX_VALIDATION_IMAGES]
     if clean and false_alarms is None:
@@ -185,6 +188,19 @@ def split_for_validation(
         f"no defect in {dataset.folder} can be held out to set the operating point: "
         "some class must be labelled in at least two images, of different groups"
     )
+
+
+def _may_skip(detector: LearnedDetector, validation: Sequence[LabelledImage], threads: int | None) -> bool:
+    """Whether every held-out defect that gets a firm candidate still gets a candidate when clean parts are skipped."""
+    skipping, thorough = (
+        Candidates.join(
+            list(search_images(validation, replace(detector, skips=skips), None, threads=threads))
+        )
+        for skips in (True, False)
+    )
+    firm = thorough.table[detector.columns[-1]].to_numpy() <= 1 / (1 + math.exp(FIRM_LOGIT))
+    kept = skipping.links.shown_by(np.ones(len(skipping.table), np.bool_)) >= 0
+    return bool(kept[thorough.links.shown_by(firm) >= 0].all())
 
 
 def calibrated(

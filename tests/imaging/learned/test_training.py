@@ -4,6 +4,7 @@ import torch
 from support.textured import grey, mark, texture
 
 from coilsight.imaging.learned.examples import CONTRAST_UNIT, Defect, store_examples
+from coilsight.imaging.learned.grafts import Graft
 from coilsight.imaging.learned.grid import REACH_PX, STRIDE_PX
 from coilsight.imaging.learned.muon import orthogonalised
 from coilsight.imaging.learned.samples import DEFECT, UNKNOWN, Sampler
@@ -44,6 +45,37 @@ def test_a_speck_in_a_wide_frame_is_drawn_often_with_its_labels_on_it(outlined):
         row, col = int((top + bottom) / 2), int((left + right) / 2)
         assert light[row, col] < 0.7 * np.median(light)
         assert batch.masks[int(picture), row, col]
+
+
+def test_only_a_class_that_runs_both_ways_is_turned():
+    images = []
+    for kind, sizes in enumerate([[(60, 4)] * 4, [(60, 4)] * 3 + [(4, 60)]]):
+        for height, width in sizes:
+            pixels = texture(256, 256)
+            mark(pixels, "scratch", 100, 100, height, width)
+            images.append((grey(pixels), [Defect(kind, 100, 100, 100 + height, 100 + width)]))
+    batch = Sampler(store_examples(images)).batch(np.random.default_rng(0), 300, 256)
+    _, kinds, top, left, bottom, right = batch.boxes.T
+    wide = right - left > bottom - top
+    assert not wide[kinds == 0].any()
+    assert wide[kinds == 1].mean() == pytest.approx(0.375, abs=0.08)
+    for picture, _, top, left, bottom, right in batch.boxes[kinds >= 0]:
+        light = batch.contrast[int(picture)] + 1
+        assert light[int((top + bottom) / 2), int((left + right) / 2)] > 1.15 * np.median(light[light != 1])
+
+
+def test_a_varied_graft_carries_its_outline_and_stays_on_its_border():
+    pixels, rng = texture(400, 400), np.random.default_rng(0)
+    labels = [mark(pixels, "pit", 30, 30, 360, 30), mark(pixels, "pit", 0, 200, 20, 40)]
+    defects = [Defect(0, x.row, x.col, x.row + x.height, x.col + x.width, x.mask) for x in labels]
+    marked, host = store_examples([(grey(pixels), defects), (grey(texture(700, 700, 1)), [])])
+    for defect, on_border in zip(defects, (False, True), strict=True):
+        grafts = (Graft.cut(marked, defect).varied(rng, may_turn=True) for _ in range(40))
+        made = [example for graft in grafts if (example := graft.onto(host, rng))]
+        assert len(made) > 15
+        for contrast, [(_, top, left, bottom, right, mask)] in made:
+            assert np.median(contrast[top:bottom, left:right][mask]) < -0.3 * CONTRAST_UNIT
+            assert not on_border or min(top, left, 512 - bottom, 512 - right) <= 1
 
 
 def test_every_box_has_a_fully_hot_cell_that_points_at_it():

@@ -16,6 +16,8 @@ LONG_PX = 224
 """Touching candidates of one class are one defect if together they exceed this, as one box seldom can."""
 
 _DOUBLE_SHARE = 0.6
+_SAME_OUTLINE_SHARE = 0.8
+"""Two boxes of one tile that overlap too little to be merged can still lead to one outline."""
 _JOINED = -1
 
 
@@ -30,6 +32,14 @@ class Candidates(NamedTuple):
     """A number for the tile that found each."""
     runs: Longs
     offsets: Longs
+
+    @classmethod
+    def of(cls, runs: Longs, offsets: Longs, logits: Doubles, tile: int) -> "Candidates":
+        """Regions of one or more sorted runs each, with the boxes around them."""
+        starts = offsets[:-1]
+        left, right = np.minimum.reduceat(runs[:, 1], starts), np.maximum.reduceat(runs[:, 2], starts)
+        boxes = np.column_stack([runs[starts, 0], left, runs[offsets[1:] - 1, 0] + 1, right])
+        return cls(boxes.astype(np.float64), logits, np.full(len(starts), tile), runs, offsets)
 
     @classmethod
     def empty(cls, classes: int) -> "Candidates":
@@ -99,6 +109,7 @@ def _relate(found: Candidates) -> tuple[Longs, Longs, NDArray[np.bool_]]:
     np.maximum.at(high, clusters, found.boxes[:, 2:])
     is_long = ((high - low).max(axis=1) > LONG_PX)[clusters]
     doubles = across & (np.where(alike, shares.max(axis=1), shares.min(axis=1)) > _DOUBLE_SHARE)
+    doubles |= alike & (shares.min(axis=1) > _SAME_OUTLINE_SHARE)
     groups = _components(count, pairs[linked & (is_long[better] | doubles)])
 
     in_long = np.bincount(worse, shares[:, 1] * (alike & is_long[better] & firm[better]), minlength=count)
@@ -137,5 +148,4 @@ def _merged(runs: Longs) -> Longs:
 
 
 def _single(runs: Longs, logits: Doubles) -> Candidates:
-    box = np.array([[runs[0, 0], runs[:, 1].min(), runs[-1, 0] + 1, runs[:, 2].max()]], np.float64)
-    return Candidates(box, logits[None], np.array([_JOINED]), runs, np.array([0, len(runs)]))
+    return Candidates.of(runs, np.array([0, len(runs)]), logits[None], _JOINED)

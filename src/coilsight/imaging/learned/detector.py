@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +14,12 @@ from coilsight.imaging.finder import Block, Regions
 from coilsight.imaging.labelling import Longs
 from coilsight.imaging.learned.boxes import OUTLINE_RIM_PX, TOUCH_PX, VOTING_SHARE, Doubles, box_runs, elect
 from coilsight.imaging.learned.candidates import FIRM_LOGIT, Candidates, settle
-from coilsight.imaging.learned.grid import ALIGN_PX, STRIDE_PX
+from coilsight.imaging.learned.grid import ALIGN_PX, CONTEXT_PX, STRIDE_PX
+from coilsight.imaging.learned.looks import Floats, look, session
 from coilsight.imaging.learned.view import View
 from coilsight.schema import NO_DEFECT, PROBABILITY_PREFIX
 from coilsight.threads import thread_map
 
-if TYPE_CHECKING:
-    from coilsight.runtime import Session
-
-Floats = NDArray[np.float32]
-
-_CONTEXT_PX = 64
-"""A tile sees this far beyond its own cells."""
 _SINGLE_TILE_PX = 1024
 _MAX_TILE_PX = 2048
 _LEAST_LOGIT = -4.0
@@ -43,10 +37,12 @@ class LearnedDetector:
 
     Attributes:
         classes: The classes of defect, without `none`.
-        network: ONNX. From contrast (1, 1, rows, cols) to each cell's logits, box and features.
+        network: ONNX. From textures to each cell's logits, box and features.
         outliner: ONNX. From contrast and features to each pixel's logit; empty if trained on boxes alone.
         outlined: For each class, whether it was trained with masks.
         sharpness, offsets: The calibration: a softmax over `sharpness * logit + offset`, and 0 for `none`.
+        glance: ONNX. From contrast (1, 1, rows, cols) to each cell's texture and its odds of lying in a defect.
+        skips: Whether parts that the glance finds plainly clean get no further look.
         min_probability: Candidates that are less likely than this to be a defect are not measured.
     """
 
@@ -56,10 +52,12 @@ class LearnedDetector:
     outlined: tuple[bool, ...]
     sharpness: float
     offsets: tuple[float, ...]
+    glance: bytes
+    skips: bool = True
     min_probability: float = 0.05
 
     block_rows: ClassVar[int] = 1024
-    context_rows: ClassVar[int] = _CONTEXT_PX
+    context_rows: ClassVar[int] = CONTEXT_PX
     flat_field: ClassVar[bool] = True
 
     def __repr__(self) -> str:
@@ -107,9 +105,12 @@ class LearnedDetector:
 
     def entries(self) -> Entries:
         """The detector's entries in a model file."""
-        settings = {name: getattr(self, name) for name in ("classes", "outlined", "sharpness", "offsets")}
+        settings = {
+            name: getattr(self, name) for name in ("classes", "outlined", "sharpness", "offsets", "skips")
+        }
         return {
             "learned/settings.json": settings,
+            "learned/glance.onnx": self.glance,
             "learned/network.onnx": self.network,
             "learned/outliner.onnx": self.outliner,
         }
@@ -124,10 +125,12 @@ class LearnedDetector:
             not len(classes)
             == len(outlined)
             == len(offsets)
-            == _session(networks[0]).get_outputs()[0].shape[-1]
+            == session(networks[0]).get_outputs()[0].shape[-1]
         ):
             raise ValueError("its network and its settings differ in the number of classes")
-        return cls(classes, *networks, outlined, float(settings["sharpness"]), offsets)
+        glance, skips = entries["learned/glance.onnx"], bool(settings["skips"])
+        session(glance)  # A damaged one is named now, and not in the middle of a coil.
+        return cls(classes, *networks, outlined, float(settings["sharpness"]), offsets, glance, skips)
 
     @cached_property
     def _least_logit(self) -> float:
@@ -138,14 +141,16 @@ class LearnedDetector:
 
     def _scan_tile(self, block: Block, view: View, start: int, stop: int) -> Candidates | None:
         """The candidates whose best cell lies in the block, in columns `start` to `stop`."""
-        left, right = max(start - _CONTEXT_PX, 0), min(stop + _CONTEXT_PX, len(view.like))
+        left, right = max(start - CONTEXT_PX, 0), min(stop + CONTEXT_PX, len(view.like))
         spans = view.spans.clip(left, right) - np.int32(left)
         if (spans[..., 0] >= spans[..., 1]).all():
             return Candidates.empty(len(self.classes))
         contrast = view.contrast(left, right)
-        logits, reaches, features = _session(self.network).run(None, {"contrast": contrast[None, None]})
+        if (looked := look(self.glance, self.network, contrast, skips=self.skips)) is None:
+            return Candidates.empty(len(self.classes))
+        logits, reaches, features = looked
         size = len(spans), right - left
-        centres, boxes, logits = _votes(logits[0], reaches[0], size, self._least_logit)
+        centres, boxes, logits = _votes(logits, reaches, size, self._least_logit)
 
         best = logits.max(axis=1)
         limit = max(contrast.size // _PX_PER_CANDIDATE, _LEAST_CANDIDATE_LIMIT)
@@ -163,10 +168,9 @@ class LearnedDetector:
         whole = np.hstack([corners, np.maximum(np.rint(boxes[:, 2:]), corners + 1)]).astype(np.int64)
         outlined = np.array(self.outlined)[logits.argmax(axis=1)]
         runs, offsets = box_runs(whole, outlined, self._outline(contrast, features, whole[outlined]), spans)
-        tiles = np.full(len(boxes), block.start * len(view.like) + start)
-        origin = np.array([view.top, left, view.top, left])
-        found = Candidates(boxes + origin, logits, tiles, runs + origin[[0, 1, 1]], offsets)
-        return found.take(np.diff(offsets) > 0)
+        shown = np.diff(offsets) > 0
+        tile, runs = block.start * len(view.like) + start, runs + np.array([view.top, left, left])
+        return Candidates.of(runs, np.append(offsets[:-1][shown], len(runs)), logits[shown], tile)
 
     def _outline(self, contrast: Floats, features: Floats, boxes: Longs) -> NDArray[np.bool_]:
         """Which pixels in and around `boxes` are defect."""
@@ -185,16 +189,9 @@ class LearnedDetector:
                 "contrast": contrast[None, None, *_window(seen)],
                 "features": features[:, :, *_window(seen // STRIDE_PX)],
             }
-            logits = _session(self.outliner).run(None, inputs)[0][0, 0]
+            logits = session(self.outliner).run(None, inputs)[0][0, 0]
             mask[_window(own)] = logits[_window(own - seen[:, :1])] > 0
         return mask
-
-
-@lru_cache(maxsize=8)
-def _session(onnx: bytes) -> "Session":
-    from coilsight.runtime import open_network
-
-    return open_network(onnx)
 
 
 def _tiles(width: int) -> list[tuple[int, int]]:

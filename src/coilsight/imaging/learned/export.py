@@ -7,12 +7,17 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from coilsight.imaging.learned.network import FEATURES, Network, Outliner
+from coilsight.imaging.learned.network import FEATURES, Glance, Network, Outliner
+
+
+def export_glance(glance: Glance) -> bytes:
+    """The first network, for one picture of any size."""
+    return to_onnx(glance, {"contrast": torch.zeros(1, 1, 192, 256)})
 
 
 def export_network(network: Network) -> bytes:
-    """The detecting network, for one picture of any size."""
-    return to_onnx(network, {"contrast": torch.zeros(1, 1, 192, 256)})
+    """The detecting network, for one window of any size."""
+    return to_onnx(network, {"texture": torch.zeros(1, FEATURES, 12, 16)})
 
 
 def export_outliner(outliner: Outliner) -> bytes:

@@ -1,5 +1,6 @@
 """Made-up examples: outlined defects set into clean images, and plain strip."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,15 @@ from scipy import ndimage
 
 from coilsight.imaging.learned.examples import CONTRAST_UNIT, Defect, Example
 
-MAX_GRAFT_PX = 256
+MAX_GRAFT_PX = 384
 
 _RIM_PX = 8
 _BORDER_PX = 12
 _HOST_PX = 512
+_LOG_SCALE, _LOG_ASPECT = 0.45, 0.3
+_LOG_STRENGTH = -0.6, 0.25
+_DIRECTED_TILT = 0.15
+"""Radians by which a defect may be turned whose class always runs one way."""
 
 _PLAIN_LAYERS = (((0, 0), 0.06), ((8, 0.7), 0.02), ((200, 1), 0.01), ((25, 25), 0.015))
 """Sensor noise, rolling grain, column gain and blotches: the blur down and across, and the greatest contrast."""
@@ -68,13 +73,47 @@ class Graft(NamedTuple):
         moved, opacity = Defect(defect.kind, *box, defect.mask), ndimage.uniform_filter(core, 5)
         return cls(moved, (light / level).astype(np.float32), opacity, (down, across))
 
+    def varied(self, random: np.random.Generator, *, may_turn: bool) -> "Graft":
+        """Another defect of its kind: stretched, mirrored, fainter or stronger, and turned unless on a border."""
+        scale, aspect, tilt, *mirrored = random.uniform(-1, 1, 5).tolist()
+        stretch = np.exp(scale * _LOG_SCALE + np.array([1, -1]) * aspect * _LOG_ASPECT) * np.sign(mirrored)
+        angle = 0 if any(self.borders) else tilt * (math.pi if may_turn else _DIRECTED_TILT)
+        onto = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]) * stretch
+        if may_turn and random.random() < 0.5:
+            onto = onto[::-1]
+        shape = np.maximum(np.abs(onto) @ self.light.shape, 1).astype(int)
+        back = np.linalg.inv(onto)
+        offset = (np.array(self.light.shape) - 1) / 2 - back @ (shape - 1) / 2
+        kind, top, left, bottom, right, outline = self.defect
+        whole = np.zeros(self.light.shape, np.float32)
+        whole[top:bottom, left:right] = outline
+        light, opacity, share = (
+            ndimage.affine_transform(
+                layer,
+                back,
+                offset,
+                tuple(shape),
+                order=1,
+                mode="nearest" if any(self.borders) else "constant",
+                cval=beyond,
+            )
+            for layer, beyond in ((self.light, 1), (self.opacity, 0), (whole, 0))
+        )
+        mask = share >= 0.5
+        if not mask.any():
+            return self
+        rows, cols = ndimage.find_objects(mask.view(np.uint8))[0]
+        defect = Defect(kind, rows.start, cols.start, rows.stop, cols.stop, mask[rows, cols].copy())
+        down, across = np.sign(onto @ self.borders).astype(int).tolist()
+        strength = math.exp(random.uniform(*_LOG_STRENGTH))
+        return Graft(defect, np.maximum(light, 0) ** strength, opacity, (down, across))
+
     def onto(self, host: Example, random: np.random.Generator) -> Example | None:
         """Part of a clean image with this defect in it; None if the image is too small."""
-        if np.greater(self.light.shape, host.contrast.shape).any():
+        shape = np.minimum(host.contrast.shape, _HOST_PX)
+        if np.greater(self.light.shape, shape).any():
             return None
-        contrast = host.contrast[
-            self._place(np.minimum(host.contrast.shape, _HOST_PX), host.contrast, random)
-        ].copy()
+        contrast = host.contrast[self._place(shape, host.contrast, random)].copy()
         rows, cols = self._place(np.array(self.light.shape), contrast, random)
         light = contrast[rows, cols] / np.float32(CONTRAST_UNIT) + 1
         light += self.opacity * (self.light * np.average(light, weights=1 - self.opacity + 1e-6) - light)

@@ -6,6 +6,9 @@ STRIDE_PX = 16
 ALIGN_PX = 32
 """The coarsest stride. The sides of whatever goes into the network are multiples of it."""
 
+CONTEXT_PX = 64
+"""The network is shown this much beyond the cells that it is asked about."""
+
 REACH_PX = 160
 """A cell's box ends this far from it at most. Longer defects are found in pieces, and joined."""
 

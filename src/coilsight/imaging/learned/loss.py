@@ -28,6 +28,13 @@ def detection_loss(logits: Tensor, reaches: Tensor, targets: Tensor) -> Tensor:
     return 2 * ((errors * weights).sum() + (box_losses * pull).sum()) / pull.sum().clamp(min=_LEAST_WEIGHT)
 
 
+def glance_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Plain cross-entropy, so that the logits are the true odds that a cell serves a defect."""
+    return functional.binary_cross_entropy_with_logits(
+        logits, (targets[..., HEAT] > 0).float(), targets[..., COUNTS]
+    )
+
+
 def outline_loss(logits: Tensor, masks: Tensor) -> Tensor:
     """Cross-entropy and Dice loss over the pixels whose truth is known."""
     known, truth = (masks != UNKNOWN).float(), (masks == DEFECT).float()

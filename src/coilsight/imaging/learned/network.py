@@ -1,4 +1,4 @@
-"""The two networks: one finds and classifies defects, and a smaller one outlines them."""
+"""The networks: one glances at every pixel, one finds and classifies defects, and one outlines them."""
 
 import numpy as np
 import torch
@@ -55,16 +55,32 @@ class Stem(nn.Module):
         return self.layer.norm(functional.conv2d(contrast, weight, stride=4, padding=1)).relu_()
 
 
+class Glance(nn.Module):
+    """From contrast (n, 1, rows, cols) to each cell's texture, and its logit of lying in any defect.
+
+    Textures are (n, FEATURES, rows / 16, cols / 16), and logits (n, rows / 16, cols / 16).
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fine = nn.Sequential(Stem(), Layer(16, 24, stride=2), Layer(24, FEATURES, stride=2))
+        self.body = nn.Sequential(Layer(FEATURES, 16, 1), Layer(16, 16))
+        self.head = nn.Conv2d(16, 1, 1)
+
+    def forward(self, contrast: Tensor) -> tuple[Tensor, Tensor]:
+        texture = self.fine(contrast)
+        return texture, self.head(self.body(texture.detach()))[:, 0]
+
+
 class Network(nn.Module):
-    """From contrast (n, 1, rows, cols) to each cell's class logits, box and features.
+    """From a `Glance`'s textures to each cell's class logits, box and features.
 
     Logits and boxes are (n, rows / 16, cols / 16, classes or 4); a box is the distances from the cell's centre
-    up, left, down and right. Features are (n, FEATURES, rows / 16, cols / 16).
+    up, left, down and right. Features have the shape of the textures.
     """
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.fine = nn.Sequential(Stem(), Layer(16, 24, stride=2), Layer(24, FEATURES, stride=2))
         self.coarse = nn.Sequential(
             Layer(FEATURES, _COARSE, stride=2), *(Residual(_COARSE) for _ in range(4))
         )
@@ -75,16 +91,15 @@ class Network(nn.Module):
         self.head.bias = nn.Parameter(torch.tensor([_PRIOR_LOGIT] * classes + [1.0] * 4))
 
     def forward(
-        self, contrast: Tensor, random: np.random.Generator | None = None
+        self, texture: Tensor, random: np.random.Generator | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """In training, `random` drops some coarse channels; PyTorch's own generator is shared among threads."""
-        fine = self.fine(contrast)
-        coarse = self.coarse(fine)
+        coarse = self.coarse(texture)
         if random is not None:
             kept = random.random((len(coarse), _COARSE, 1, 1)) > _DROPPED
             coarse = coarse * torch.from_numpy(kept / (1 - _DROPPED)).to(coarse)
         context = functional.interpolate(self.from_coarse.linear(coarse), scale_factor=2.0)
-        features = self.refine(self.from_fine(fine, context))
+        features = self.refine(self.from_fine(texture, context))
         cells = self.head(features).permute(0, 2, 3, 1)
         # A distance may be as low as minus half a cell, for a small defect in a corner of its cell.
         return cells[..., :-4], (cells[..., -4:].clamp(max=4).exp() - 0.5) * STRIDE_PX, features

@@ -1,4 +1,4 @@
-"""Random training batches: windows of the examples, mirrored, stretched and relit."""
+"""Random training batches: windows of the examples, mirrored, turned, stretched and relit."""
 
 import math
 from collections.abc import Sequence
@@ -19,15 +19,19 @@ Floats = NDArray[np.float32]
 CLEAN, DEFECT, UNKNOWN = range(3)
 """What a pixel of a batch's masks is. The box of a defect that was not outlined is unknown."""
 
-_FOCUS_CHANCE = 0.3
-"""So many windows are put on a defect, however few its pixels. The rest fall anywhere."""
-_GRAFT_CHANCE, _KEPT_GRAFTS = 0.5, 2000
+_FOCUS_CHANCE = 0.25
+"""So many windows are put on a defect, however few its pixels."""
+_GRAFT_CHANCE, _KEPT_GRAFTS = 0.3, 2000
+"""So many show a defect set into a clean image, if there are any. The rest fall anywhere."""
+_TURN_CHANCE = 0.25
+_ELONGATED, _CROSSING_SHARE = 1.5, 0.03
+"""A class has a direction if most of its boxes are elongated, and fewer than this share run the other way."""
 _PLAIN_CHANCE = 0.03
 """Without clean images, so many pictures and so many panes show made-up plain strip."""
 _SPLIT_CHANCE = 1 / 3
 _NATIVE_CHANCE = 0.25
 """So many windows are not stretched, since resampling softens the texture."""
-_LOG_SCALE, _LOG_ASPECT, _LOG_GAIN, _LOG_CONTRAST = 0.3, 0.15, 0.25, 0.3
+_LOG_SCALE, _LOG_ASPECT, _LOG_GAIN, _LOG_CONTRAST = 0.4, 0.2, 0.25, 0.4
 _MAX_NOISE = 0.02
 _OVERHANG_PX = 24
 _VISIBLE_SHARE, _VISIBLE_PX = 0.3, 28
@@ -75,6 +79,7 @@ class Sampler:
         odds = np.array([1 / len(example.defects) for example, _ in self._defects])
         kinds = [defect.kind for _, defect in self._defects]
         self._defect_odds = np.cumsum(odds / np.sqrt(np.bincount(kinds, odds)[kinds]))
+        self._directed = _directed_kinds([defect for _, defect in self._defects])
         self._graft = lru_cache(_KEPT_GRAFTS)(lambda index: Graft.cut(*self._defects[index]))
         self._noise = np.random.default_rng(0).standard_normal(1 << 16, np.float32)
         self._typical_shape = np.median([example.contrast.shape for example in examples], axis=0)
@@ -92,7 +97,9 @@ class Sampler:
                 continue
             for rows, cols in product(*(self._panes(random, side, size) for size in self._typical_shape)):
                 example, defect = self._some_example(random)
-                shown = self._paint(
+                may_turn = not any(other.kind in self._directed for other in example.defects)
+                paint = self._paint_turned if may_turn and random.random() < _TURN_CHANCE else self._paint
+                shown = paint(
                     random, example, defect, contrast[picture, rows, cols], masks[picture, rows, cols]
                 )
                 boxes += [
@@ -145,16 +152,40 @@ class Sampler:
         shown = (_show(defect, down, across, rows, cols, mask) for defect in example.defects)
         return [box for box in shown if box]
 
+    def _paint_turned(
+        self,
+        random: np.random.Generator,
+        example: Example,
+        target: Defect | None,
+        pane: Floats,
+        mask: NDArray[np.uint8],
+    ) -> list[tuple[float, ...]]:
+        """As `_paint`, with rows and columns exchanged."""
+        upright, upright_mask = pane.T.copy(), mask.T.copy()
+        shown = self._paint(random, example, target, upright, upright_mask)
+        pane[:], mask[:] = upright.T, upright_mask.T
+        return [(kind, left, top, right, bottom) for kind, top, left, bottom, right in shown]
+
     def _some_example(self, random: np.random.Generator) -> tuple[Example, Defect | None]:
         """Any image, or a defect in its own image or grafted into a clean one."""
-        if random.random() >= _FOCUS_CHANCE:
-            return self._examples[_draw(random, self._image_odds)], None
-        index = _draw(random, self._defect_odds)
-        if self._clean and random.random() < _GRAFT_CHANCE and (graft := self._graft(index)):
-            example = graft.onto(self._clean[random.integers(len(self._clean))], random)
-            if example:
+        luck, index = random.random(), _draw(random, self._defect_odds)
+        if luck < _FOCUS_CHANCE:
+            return self._defects[index]
+        if self._clean and luck < _FOCUS_CHANCE + _GRAFT_CHANCE and (graft := self._graft(index)):
+            graft = graft.varied(random, may_turn=graft.defect.kind not in self._directed)
+            if example := graft.onto(self._clean[random.integers(len(self._clean))], random):
                 return example, example.defects[0]
-        return self._defects[index]
+        return self._examples[_draw(random, self._image_odds)], None
+
+
+def _directed_kinds(defects: Sequence[Defect]) -> set[int]:
+    """The classes that always run one way. Turning them could make them another class, or no defect."""
+    kinds, top, left, bottom, right = np.array([defect[:5] for defect in defects]).T
+    aspects = (bottom - top) / (right - left)
+    tall, wide = (np.bincount(kinds, runs) for runs in (aspects > _ELONGATED, aspects < 1 / _ELONGATED))
+    counts = np.bincount(kinds)
+    directed = (np.maximum(tall, wide) > counts / 2) & (np.minimum(tall, wide) < _CROSSING_SHARE * counts)
+    return set(np.flatnonzero(directed).tolist())
 
 
 def _draw(random: np.random.Generator, cumulative: NDArray[np.float64]) -> int:

@@ -14,17 +14,17 @@ from coilsight.errors import CoilsightError
 from coilsight.imaging.labelling import Longs
 from coilsight.imaging.learned.examples import Example
 from coilsight.imaging.learned.grid import STRIDE_PX
-from coilsight.imaging.learned.loss import detection_loss, outline_loss
+from coilsight.imaging.learned.loss import detection_loss, glance_loss, outline_loss
 from coilsight.imaging.learned.muon import Muon
-from coilsight.imaging.learned.network import Network, Outliner
+from coilsight.imaging.learned.network import Glance, Network, Outliner
 from coilsight.imaging.learned.samples import Batch, Sampler
 from coilsight.imaging.learned.targets import WINDOW_CELLS, cell_targets, outline_windows
 from coilsight.threads import thread_map
 
-MAX_STEPS = 10_000
-"""About 12 minutes of one core."""
+MAX_STEPS = 16_000
+"""About 20 minutes of one core."""
 _LEAST_STEPS = 2_500
-_STEPS_PER_IMAGE = 10
+_STEPS_PER_IMAGE = 16
 
 _PATCH_BATCHES = (24, 192), (18, 224), (18, 224), (24, 192), (18, 224), (6, 384)
 _BATCHES = (24, 192), (10, 288), (10, 288), (6, 384)
@@ -42,11 +42,11 @@ _AVERAGED_SHARE = 0.025
 
 
 class Networks(nn.Module):
-    """The detecting network and, if any defect has a mask, the outlining one."""
+    """The glancing and detecting networks and, if any defect has a mask, the outlining one."""
 
     def __init__(self, classes: int, outlines: bool) -> None:
         super().__init__()
-        self.network = Network(classes)
+        self.glance, self.network = Glance(), Network(classes)
         self.outliner = Outliner() if outlines else None
 
     def forward(self, batch: Batch, random: np.random.Generator) -> Tensor:
@@ -54,10 +54,10 @@ class Networks(nn.Module):
         count, side, _ = batch.contrast.shape
         device = self.network.head.weight.device
         contrast = torch.from_numpy(batch.contrast).to(device)[..., None].permute(0, 3, 1, 2)
-        logits, reaches, features = self.network(contrast, random)
-        loss = detection_loss(
-            logits, reaches, torch.from_numpy(cell_targets(batch.boxes, count, side)).to(device)
-        )
+        texture, suspicion = self.glance(contrast)
+        logits, reaches, features = self.network(texture, random)
+        targets = torch.from_numpy(cell_targets(batch.boxes, count, side)).to(device)
+        loss = detection_loss(logits, reaches, targets) + glance_loss(suspicion, targets)
         if self.outliner is None:
             return loss
         windows = outline_windows(
