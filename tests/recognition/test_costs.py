@@ -38,3 +38,10 @@ def test_an_unknown_class_is_named_with_its_nearest():
 def test_a_pandas_matrix_is_matched_by_label():
     table = pd.DataFrame([[9, 0], [0, 2]], index=["b", "a"], columns=["a", "b"])
     assert costs_for(table, ["a", "b"]).values.tolist() == [[0, 2], [9, 0]]
+
+
+def test_none_joins_the_mildest_family_in_any_order_of_classes():
+    families = {"severe": ["hole"], "mild": ["stain", "spot"]}
+    costs = CostMatrix.from_ranking(families, {"severe": {"mild": 1}, "mild": {"severe": 2, "mild": 3}})
+    truth, decided = ["hole", "none", "none"], ["none", "hole", "spot"]
+    assert costs.for_classes(["spot", "stain", "hole"]).total(truth, decided) == 1 + 0.5 + 0.25

@@ -79,3 +79,9 @@ def test_unusable_input_is_named():
         fit(defects({"hole": 9, "rust": 9}), costs=RANKED)
     with pytest.raises(InputError, match="lacks the model's feature columns contrast"):
         fit(defects(), method="knn").classify(defects().drop("contrast"))
+
+
+def test_a_row_without_any_feature_gets_no_class():
+    table = defects()[:3].with_columns(pl.when(pl.int_range(3) != 1).then(pl.col(FEATURES)))
+    decided = fit(defects(), method="knn").classify(table)
+    assert [set(row) == {None} for row in decided.rows()] == [False, True, False]

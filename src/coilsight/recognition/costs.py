@@ -102,12 +102,13 @@ class CostMatrix:
         if NO_DEFECT not in map(label_key, labels) or NO_DEFECT in map(label_key, self.classes):
             return self
         size = len(self.classes)
-        twin = size - 1 if self.families else int(self.values.max(axis=1).argmin())
+        mild = np.flatnonzero(self.mild)
+        twin = int(mild[-1] if len(mild) else self.values.max(axis=1).argmin())
         index = [*range(size), twin]
         values = self.values[np.ix_(index, index)]
         mildest = list(self.families.values())[-1] if self.families else ()
         least = self.values[self.values > 0].min() if self.values.any() else 1.0
-        values[twin, size] = values[size, twin] = self.values[twin, twin - 1] if len(mildest) > 1 else least
+        values[twin, size] = values[size, twin] = self.values[twin, mild[-2]] if len(mild) > 1 else least
         families = dict(self.families)
         if families:
             families[list(families)[-1]] = (*mildest, NO_DEFECT)

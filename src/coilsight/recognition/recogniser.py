@@ -93,8 +93,15 @@ class Recogniser:
     def classify(
         self, table: pl.DataFrame, min_confidence: float | None = None, threads: int | None = None
     ) -> pl.DataFrame:
-        """The columns `class`, `confidence` and `p_<class>`, with a row for each of the table's."""
-        return pl.DataFrame(self.decision.columns(self.probabilities(table, threads), min_confidence))
+        """The columns `class`, `confidence` and `p_<class>`, with a row for each of the table's.
+
+        They are empty for a row that has no feature at all, so that grading does not take it for harmless.
+        """
+        values = feature_values(table, self.features)
+        columns = self.decision.columns(self.model.probabilities(values, threads), min_confidence)
+        if len(blank := np.flatnonzero(~np.isfinite(values).any(axis=1))):
+            columns = [column.scatter(blank, None) for column in columns]
+        return pl.DataFrame(columns)
 
     def entries(self) -> Entries:
         """The model file's entries, the decision's among them."""
