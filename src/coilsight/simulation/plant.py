@@ -128,7 +128,7 @@ def simulate_coils(count: int, defects_per_coil: float = 120, seed: int = 0) -> 
     )
     start = (random.uniform(0.1, 0.9, count) * length).round(1)
     gaps = pl.DataFrame({"coil": names, "side": "top", "from_m": start, "to_m": (start + lost).round(1)})
-    gaps = gaps.with_columns(reason=pl.lit("frames lost")).filter(lost > 0)
+    gaps = gaps.with_columns(reason=pl.lit("lost frames")).filter(lost > 0)
 
     found = [_coil_defects(random, *size, defects_per_coil) for size in zip(length, width, strict=True)]
     owner = np.repeat(np.arange(count), [len(rows) for rows in found])

@@ -169,7 +169,8 @@ class StripSimulator:
                 if mark.row < start:
                     continue
                 mask = mark.mask[: rows - mark.row]
-                (height, width), (down, right) = mask.shape, np.argwhere(mask).mean(axis=0) + 0.5
+                height, width = mask.shape
+                down, right = height / 2, width / 2
                 left = float(self._edges.left(np.array(mark.row + down)))
                 names = coil, mark.side, "", len(records) + 1
                 centre = (mark.row + down) * along / 1000, (mark.col + right - left) * across
