@@ -37,7 +37,7 @@ PLANT = "first/plant"
 # Each run writes below `{to}`; later commands read what the first run wrote.
 COMMANDS = {
     "--help": "--help",
-    "simulate strip": "simulate strip -o {to}/strip --coils 1 --length-m {metres} --width-px 2048 "
+    "simulate strip": "simulate strip -o {to}/strip --count 1 --length-m {metres} --width-px 2048 "
     "--training-images {images} --seed {seed}",
     "train, images": "train first/strip/training --detector edges -o {to}/edges.model",
     "inspect": "inspect first/strip/archive --archive --pixel-mm 0.5,0.5 --model first/edges.model -o {to}/found",
@@ -48,10 +48,11 @@ COMMANDS = {
     "evaluate, table": "evaluate test.csv --model first/table.model",
     "retune": "retune first/table.model --false-alarms 0.1 -o {to}/retuned.model",
     "select": "select train.csv --label class --max-features 5 -o {to}/selected",
-    "simulate plant": "simulate plant -o {to}/plant --coils {coils} --orders {orders} --seed {seed}",
+    "simulate plant": "simulate plant -o {to}/plant --count {coils} --order-count {orders} --seed {seed}",
     "grade": f"grade {PLANT} --spec {PLANT}/exposed.toml -o {{to}}/verdicts.csv",
     "learn-spec": f"learn-spec {PLANT} --verdicts {PLANT}/verdicts.csv -o {{to}}/learned",
     "rolls": f"rolls {PLANT} --rolls {PLANT}/rolls.csv",
+    "claim": f"claim {PLANT} --coil K24002 --at-m 340",
     "allocate": f"allocate {PLANT} --orders {PLANT}/orders.csv -o {{to}}/allocation.csv",
     "store import": f"store import {PLANT} --spec {PLANT}/exposed.toml --database {{to}}/store.db",
     "store export": "store export --database first/store.db -o {to}/exported",

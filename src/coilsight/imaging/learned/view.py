@@ -9,13 +9,11 @@ from numpy.typing import NDArray
 from coilsight.imaging.finder import CELL_PX, HALO_ROWS, SEEN, Block
 from coilsight.imaging.intrinsics import row_at
 from coilsight.imaging.learned.grid import ALIGN_PX, PATCH_PX
-from coilsight.imaging.light import judge_rows
+from coilsight.imaging.light import DARK_SHARE, judge_rows
 from coilsight.imaging.rows import Pixels
+from coilsight.imaging.strip_edges import WANDER_PX_PER_ROW
 
 MAX_CONTRAST = 7.0
-
-_DARK_SHARE = 0.15
-_WANDER_PX_PER_ROW = 0.25
 
 
 class View(NamedTuple):
@@ -40,10 +38,10 @@ class View(NamedTuple):
         spans, state = block.spans[surveyed], block.state[surveyed]
         if (beyond := wanted != surveyed).any():
             # These rows were not surveyed, so stay clear of wherever the edges may have wandered.
-            drift = np.ceil(np.abs(wanted - surveyed) * _WANDER_PX_PER_ROW).astype(np.int32)[:, None]
+            drift = np.ceil(np.abs(wanted - surveyed) * WANDER_PX_PER_ROW).astype(np.int32)[:, None]
             spans[..., 0] += drift * (spans[..., 0] > 0)
             spans[..., 1] -= drift * (spans[..., 1] < width)
-            dark, full = int(_DARK_SHARE * block.level), (1 << block.bits) - 1
+            dark, full = int(DARK_SHARE * block.level), (1 << block.bits) - 1
             state[beyond] = judge_rows(addresses[beyond], rows.like, dark, full)
         if block.start == 0 and max(width, block.stop) < PATCH_PX:  # A black patch on its border is a defect.
             spans = np.tile(np.array([0, width], np.int32), (len(spans), 1, 1))
