@@ -1,10 +1,17 @@
 """The errors and warnings that coilsight raises on purpose."""
 
+import re
 from importlib.util import find_spec
 
 
 class CoilsightError(Exception):
     """Base of every deliberate error. The message is one line that names the cause and the remedy."""
+
+    def __str__(self) -> str:
+        """Line ends and control codes, which a quoted cell or a library's message may bring along, are escaped."""
+        return re.sub(
+            r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda found: ascii(found[0])[1:-1], super().__str__()
+        )
 
 
 class InputError(CoilsightError, ValueError):

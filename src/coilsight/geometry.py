@@ -28,7 +28,7 @@ class PixelSize:
         parts = value.split(",") if isinstance(value, str) else value
         try:
             sizes = [float(part) for part in ([parts] if isinstance(parts, int | float) else parts)]
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             sizes = []
         if len(sizes) not in (1, 2):
             raise InputError(f"give the pixel size in mm as ACROSS,ALONG, such as 0.25,0.5, not {value!r}")

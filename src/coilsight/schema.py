@@ -1,5 +1,7 @@
 """The columns of the tables that carry defects, coils and gaps through every stage."""
 
+import unicodedata
+
 import polars as pl
 
 SIDES = ("top", "bottom", "both")
@@ -55,4 +57,4 @@ GAPS = pl.Schema(
 
 def name_key(name: str) -> str:
     """The form in which headers and class names are compared."""
-    return name.strip().casefold()
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()

@@ -15,6 +15,8 @@ def written(folder, text, encoding="utf-8"):
         "00470\n00471 B2\n",
         '\r\n"00470";\r\n\r\n00471 B2',
         "coil\n00470\n00471 B2\n",
+        "```\n00470\n00471 B2\n```\n",
+        "id,coil_id\n1,00470\n2,00471 B2\n",
         "Heat number\n00470\n00471 B2\n",
         "Plan for week 3\n\nGrade;COIL\nDC04;00470\nDC05;00471 B2\n",
         "line_1,line_2\n00470,\n00471,B2\n",
@@ -37,6 +39,10 @@ def test_photo_labels_are_made_plain(tmp_path):
     assert read_photo_labels(path) == [(tmp_path / "a.png", "C0047 12")]
     with pytest.raises(InputError, match="line 2"):
         read_photo_labels(written(tmp_path, "image,text\na.png,47#\n"))
+
+
+def test_a_photo_is_labelled_by_its_text_and_not_by_its_coil(tmp_path):
+    assert read_photo_labels(written(tmp_path, "image,coil,text\na.png,470,470 B2\n"))[0][1] == "470 B2"
 
 
 def test_a_character_folder_must_name_one_character(tmp_path):

@@ -1,3 +1,4 @@
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -31,6 +32,15 @@ SAVED_AS = {
     "thousands points": GERMAN.replace("1234", "1.234").encode(),
     "thousands spaces": GERMAN.replace("1234", "1\u00a0234").encode(),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').encode(),
+    "code fence": f"```csv\n{CLEAN}```\n".encode(),
+    "markdown": "".join(
+        f"| {line.replace(',', ' | ')} |\n"
+        for line in CLEAN.replace("\n", "\n---,---,--:,:-:\n", 1).splitlines()
+    ).encode(),
+    "two exports joined": CLEAN.replace("\n471", "\n\ufeffcoil,class,down_m,count\n471").encode(),
+    "text formulas": CLEAN.replace("00470", '"=""00470"""').encode(),
+    "zero-width space": CLEAN.replace("sliver", "sliver\u200b").encode(),
+    "dos end": (CLEAN + "\x1a").encode(),
     "decomposed accent": CLEAN.replace("ö", "o\u0308").encode(),
 }
 
@@ -108,12 +118,20 @@ def test_mapped_headers_are_converted_from_their_units(tmp_path):
         ("coil,x,x\nA,1,2\n", None, "2 columns called 'x'"),
         ("coil,down_m\nA,1,5\n", None, "line 2: 3 cells under 2 headers"),
         ('coil,down_m\nA,1\n"B,2\nC,3\n', None, "line 3: a quote is never closed"),
+        (
+            'coil,class,down_m\nA,"pit,1\nB,hole,2\nC,"pit,3\n',
+            None,
+            "line 2: a quote is not closed until line 4",
+        ),
+        ("coil;down_m\n4,70012E+11;1\n", None, "line 2: a spreadsheet has rounded the coil ID"),
+        ("coil,down_m\nA,1" + "\0" * 4096 + "5\n", None, "block of zero bytes"),
+        ("coil,Pos [m],Pos [mm]\nA,1,2\n", ["down_m=Pos"], r"both 'Pos \[m\]' and"),
         ("coil,down_m\nA,1e999\n", None, "line 2, column 'down_m'.*infinite"),
         ("coil;down_m\nA;1,5\nB;2,5\nC;2.5\n", None, "line 4.*another decimal mark"),
         ("coil,Pos [px]\nA,1\n", ["down_m=Pos [px]"], "the unit 'px'"),
         ("coil,Pos\nA,1\n", ["down_m=Place"], "no column 'Place'"),
         ("coil\nA\n", ["down_m"], "OURS=THEIRS"),
-        (b"PAR1 cut short", None, "damaged Parquet"),
+        (b"PAR1\x15 cut short", None, "damaged Parquet"),
         (b"PK\x03\x04 cut short", None, "not a readable workbook"),
     ],
 )
@@ -125,6 +143,60 @@ def test_bad_tables_name_their_cause(tmp_path, content, columns, message):
 def test_a_row_of_totals_is_no_coil(tmp_path):
     with pytest.warns(UserWarning, match="line 4: left out the row 'Total'"):
         assert_frame_equal(read(tmp_path, CLEAN + "Total,,1234.75,15\n"), TABLE)
+
+
+def test_remarks_under_a_table_are_no_coils(tmp_path):
+    with pytest.warns(UserWarning, match="left out the row") as caught:
+        table = read(tmp_path, CLEAN + "Total,,1234.75,15\n\n(2 rows affected)\nExported by QA on 2 May\n")
+    assert len(caught) == 3
+    assert_frame_equal(table, TABLE)
+    assert read(tmp_path, CLEAN + "80965 5314,,,\n")["coil"][-1] == "80965 5314"
+
+
+def test_a_stray_quote_joins_no_rows_of_a_large_file(tmp_path):
+    rows = "coil,class,down_m\n" + "A,hole,12.5\n" * 90_000
+    assert read(tmp_path, rows + 'B,5" pit,1\nC,hole,2\nD,2" pit,3\n')["coil"][-3:].to_list() == [
+        "B",
+        "C",
+        "D",
+    ]
+    with pytest.raises(InputError, match="line 90002: a quote is not closed"):
+        read(tmp_path, rows + 'B,",1\nC,hole,2\nD,",3\n')
+
+
+def test_rows_on_a_second_sheet_are_not_passed_over(tmp_path):
+    def write(hide_first):
+        with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+            pages = [book.add_worksheet(month) for month in ("May", "June")]
+            for page in pages:
+                page.write_row(0, 0, ["coil", "down_m"])
+                page.write_row(1, 0, [page.name, 1])
+            if hide_first:
+                pages[1].activate()
+                pages[0].hide()
+        return tmp_path / "t.xlsx"
+
+    with pytest.raises(InputError, match="sheets 'May' and 'June'"):
+        read_table(write(False), required=["coil"], numbers=["down_m"])
+    assert read_table(write(True), required=["coil"])["coil"].to_list() == ["June"]
+
+
+def test_per_cent_is_never_taken_for_a_share_or_a_factor(tmp_path):
+    table = read(tmp_path, "coil,Max risk [%],coverage %\nA,0.5,1\n", numbers=["max_risk", "coverage"])
+    assert table.row(0) == ("A", 0.005, 0.01)
+    with pytest.raises(InputError, match="the unit '%'"):
+        read(tmp_path, "coil,Elongation [%]\nA,2\n", numbers=["elongation"])
+
+
+def test_a_data_frame_is_read_as_its_file_would_be():
+    options = {"required": ["coil"], "numbers": ["down_m"], "columns": ["down_m=Pos [mm]"]}
+    assert read_table(pd.DataFrame({"Coil": [470], "Pos": ["12,5"]}), **options).row(0) == ("470", 0.0125)
+    with pytest.raises(InputError, match="'far' is not a number"):
+        read_table(pl.DataFrame({"coil": ["A"], "Pos": ["far"]}), **options)
+
+
+def test_a_first_header_may_be_par1(tmp_path):
+    assert read(tmp_path, "PAR1,coil\n1,A\n").row(0) == (1, "A")
 
 
 def test_a_table_without_rows_keeps_its_types(tmp_path):

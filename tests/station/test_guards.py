@@ -103,6 +103,20 @@ def test_the_users_file_as_editors_save_it(tmp_path, encoding):
     assert read_users(tmp_path / "users") == USERS
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('"anna:correct-horse"', "quotes"),
+        ("anna:$2y$05$abcdefgh", "hash"),
+        ("anna:correct-horse # QA", "comment"),
+    ],
+)
+def test_a_line_that_would_lock_its_user_out_is_refused(tmp_path, line, cause):
+    (tmp_path / "users").write_text(line)
+    with pytest.raises(InputError, match=f"line 1: .*{cause}"):
+        read_users(tmp_path / "users")
+
+
 @pytest.mark.parametrize("text", ["", "name", "name:secret", "a:0123456789\na:0123456789"])
 def test_a_bad_users_file_is_refused_without_showing_a_password(tmp_path, text):
     (tmp_path / "users").write_text(text)

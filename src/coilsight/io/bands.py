@@ -12,10 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from coilsight.errors import InputError
-
-MAX_WIDTH_PX = 1 << 17
-MAX_DECODED_PIXELS = 1 << 29
-"""The most that is decoded in one piece: a PNG, JPEG or BMP file, or one strip of a compressed TIFF."""
+from coilsight.limits import MAX_CHANNELS, MAX_DECODED_PIXELS, MAX_WIDTH_PX, check_limit
 
 BAND_BYTES = 1 << 24
 """The size of a band of raw rows: enough to keep several threads busy, and little enough to stay cached."""
@@ -32,7 +29,7 @@ def decoding(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # Each codec has errors of its own, with no narrower base class.
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
         raise InputError(f"cannot read {path}: {cause}") from error
 
 
@@ -51,19 +48,14 @@ class Band:
             return _to_grey(self.decode(), self.path).reshape(self.rows, self.width)
 
 
-def check_size(path: Path, rows: int, width: int) -> None:
+def check_size(path: Path, rows: int, width: int, channels: int = 1) -> None:
     """Refuse a piece that is empty, or too large to decode at once."""
-    if rows < 1 or width < 1:
+    if min(rows, width, channels) < 1:
         raise InputError(f"{path} has no pixels")
-    if width > MAX_WIDTH_PX:
-        raise InputError(
-            f"{path} is {width:,} px wide, and the limit is {MAX_WIDTH_PX:,}; rows must run across the strip"
-        )
-    if rows * width > MAX_DECODED_PIXELS:
-        raise InputError(
-            f"{path} has {rows * width:,} pixels in one piece, and the limit is {MAX_DECODED_PIXELS:,}; "
-            "save it as frames, as TIFF in strips, or as .npy"
-        )
+    check_limit(path, width, "pixels in a row", MAX_WIDTH_PX, "rows must run across the strip")
+    check_limit(path, channels, "channels", MAX_CHANNELS, "save it as grey or RGB")
+    remedy = "save it as frames, as TIFF in strips, or as .npy"
+    check_limit(path, rows * width, "pixels in one piece", MAX_DECODED_PIXELS, remedy)
 
 
 def raw_bands(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype) -> list[Band]:

@@ -17,7 +17,7 @@ FORMULA = r"'*[=+\-@\t\r]"
 """The start of text that needs a guarding apostrophe. Apostrophes count, so that the guard can be undone."""
 
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
-_PADDING = " \t\r\n\0\u00a0\u202f\u3000\ufeff"
+PADDING = " \t\r\n\0\x1a\u00a0\u200b\u200e\u200f\u202f\u2060\u3000\ufeff"
 _UNKNOWN = r"(?i)^(|-+|–|\?|n/?a|n\.a\.|nan|null|#[a-z/0]+[!?]?)$"
 
 
@@ -34,19 +34,21 @@ SURELY_POINT = r"^(?![-+]?[1-9]\d{0,2}\.\d{3}$)[-+]?\d*\.\d"
 
 def tidy_header(cell: str) -> str:
     """A header without padding or formula guard."""
-    return re.sub(f"^'({FORMULA})", r"\1", unicodedata.normalize("NFC", cell).strip(_PADDING))
+    return re.sub(f"^'({FORMULA})", r"\1", unicodedata.normalize("NFC", cell).strip(PADDING))
 
 
-def as_text(column: pl.Series, *, keep_spaces: bool = False, guarded: bool = True) -> pl.Series:
-    """Cells as text without padding or formula guard. Empty cells are null, and 470.0 is `470`."""
+def text_cells(column: pl.Series, *, keep_spaces: bool = False, guarded: bool = True) -> pl.Series:
+    """Cells as text without padding or formula guard. Empty cells are null; 470.0 and `="470"` are `470`."""
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     column = column.cast(pl.String)
 
     def tidy(cells: pl.Series) -> pl.Series:
-        cells = cells.str.strip_chars_start(_PADDING) if keep_spaces else cells.str.strip_chars(_PADDING)
+        cells = cells.str.strip_chars_start(PADDING) if keep_spaces else cells.str.strip_chars(PADDING)
         cells = cells.str.normalize("NFC")
-        return (cells.str.replace(f"^'({FORMULA})", "$1") if guarded else cells).replace("", None)
+        if guarded:
+            cells = cells.str.replace(r'^="([^"]*)"$', "$1").str.replace(f"^'({FORMULA})", "$1")
+        return cells.replace("", None)
 
     # Most text columns repeat a few values, and need nothing done.
     distinct = column.unique()
@@ -73,7 +75,7 @@ class NumberCells:
         """The cells without spaces between thousands, and null where they say that the value is unknown."""
         cells = self.written
         if cells.str.contains(r"[^0-9.,eE+-]|^-*$").any():
-            cells = cells.str.normalize("NFKC").str.strip_chars(_PADDING).str.replace("^'-|−", "-")
+            cells = cells.str.normalize("NFKC").str.strip_chars(PADDING).str.replace("^'-|−", "-")
             grouped = cells.str.contains(r"^[-+]?[1-9][0-9]{0,2}([ '’][0-9]{3})+([.,][0-9]*)?$")
             cells = cells.str.replace_all(r"[ '’]", "").zip_with(grouped, cells)
             cells = cells.str.replace(_UNKNOWN, "").replace("", None)

@@ -1,27 +1,24 @@
 """The tables that grading starts from, read from files or taken from memory, under an import profile."""
 
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any
 
 import polars as pl
 
 from coilsight.errors import InputError
-from coilsight.files import PathLike
+from coilsight.files import is_path
 from coilsight.grading.classes import probability_columns
 from coilsight.grading.joins import match_ids, one_row_each, refuse_twins, some
 from coilsight.grading.verdicts import PLACING_COLUMNS, VERDICTS
-from coilsight.io.cells import as_text
-from coilsight.io.headers import find_header, missing_column, unit_factor
+from coilsight.io.cells import LINE
+from coilsight.io.headers import find_header
 from coilsight.io.profiles import Profile
-from coilsight.io.tables import read_table
+from coilsight.io.sheets import TableSource
+from coilsight.io.tables import read_table, table_name
 from coilsight.schema import PROBABILITY_PREFIX, SIDES, name_key
-
-TableSource = PathLike | pl.DataFrame | Any
-"""A file, or a Polars or pandas table."""
 
 _COIL_NUMBERS = ("length_m", "width_mm", "coverage", "thickness_mm", "weight_t")
 _VERDICT_WORDS = {
@@ -32,41 +29,8 @@ _VERDICT_WORDS = {
 _LEAST_STRANGERS = 3
 
 
-def is_path(source: object) -> TypeGuard[PathLike]:
-    return isinstance(source, str | os.PathLike)
-
-
 def _name(source: TableSource, kind: str) -> str:
-    return str(source) if is_path(source) else f"the table of {kind}"
-
-
-def _from_memory(
-    source: Any, name: str, mapping: Mapping[str, str], text: Sequence[str], numbers: Sequence[str]
-) -> pl.DataFrame:
-    """Give a table's columns our names, units and types."""
-    if not isinstance(source, pl.DataFrame):
-        if not hasattr(source, "columns"):
-            raise InputError(f"{name} must be a file or a data frame, not {type(source).__name__}")
-        cells = {
-            str(key): source[key].astype(object).where(source[key].notna(), None) for key in source.columns
-        }
-        source = pl.DataFrame({key: column.tolist() for key, column in cells.items()}, strict=False)
-    columns = {}
-    for ours in dict.fromkeys([*text, *numbers, *mapping]):
-        theirs = find_header(mapping.get(ours, ours), source.columns, name) or find_header(
-            ours, source.columns, name
-        )
-        if theirs is None:
-            continue
-        column = source[theirs]
-        if ours in text:
-            column = as_text(column, keep_spaces=ours == "coil", guarded=False)
-        elif ours in numbers:
-            factor = unit_factor(ours, theirs)
-            column = column.cast(pl.Float64, strict=False).fill_nan(None)
-            column = column if factor == 1 else column * factor.numerator / factor.denominator
-        columns[theirs] = column.alias(ours)
-    return source.drop(columns).with_columns(columns.values()) if columns else source
+    return table_name(source, f"the table of {kind}")
 
 
 def load_table(
@@ -83,25 +47,22 @@ def load_table(
     mapping = dict(getattr(profile.columns, kind))
     if key == "coil" and "coil" in profile.columns.defects:
         mapping.setdefault("coil", profile.columns.defects["coil"])
-    if is_path(source):
-        table = read_table(
-            source,
-            required=required,
-            text=text,
-            numbers=numbers,
-            verbatim=[key] if key == "coil" else [],
-            columns=mapping,
-            encoding=profile.encoding,
-            decimal=profile.decimal,
-        )
-    else:
-        table = _from_memory(source, name, mapping, [key, *text], numbers)
-        for column in (column for column in required if column not in table.columns):
-            raise missing_column(column, table.columns, name, "add it")
+    table = read_table(
+        source,
+        required=required,
+        text=[key, *text],
+        numbers=numbers,
+        verbatim=[key] if key == "coil" else [],
+        columns=mapping,
+        encoding=profile.encoding,
+        decimal=profile.decimal,
+        line_column=LINE,
+        title=name,
+    )
     if table[key].null_count():
-        row = table[key].is_null().arg_true()[0] + 1
-        raise InputError(f"{name}: row {row:,} below the header has no {key}; fill it in or remove the row")
-    return table
+        line = table[LINE].filter(table[key].is_null())[0]
+        raise InputError(f"{name}, line {line}: the row has no {key}; fill it in or remove the row")
+    return table.drop(LINE)
 
 
 def _translated(table: pl.DataFrame, column: str, meaning: Callable[[str], str]) -> pl.DataFrame:
@@ -195,7 +156,7 @@ def _load_coils(source: TableSource, profile: Profile) -> pl.DataFrame:
     ):
         raise InputError(
             f"{name}: coil '{odd['coil'][0]}' has the coverage {odd['coverage'][0]:g}, which is no share from "
-            "0 to 1; for per cent, head the column 'coverage [%]' and map it in an import profile"
+            "0 to 1; for per cent, head the column 'coverage [%]'"
         )
     return coils
 

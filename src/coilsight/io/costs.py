@@ -1,6 +1,5 @@
 """Cost files: an expert's ranking in TOML, or a table of money."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -79,7 +78,7 @@ def read_costs(path: PathLike, *, encoding: str | None = None, decimal: str | No
 
 def load_costs(costs: CostMatrix | PathLike | None) -> CostMatrix | None:
     """Read `costs` if it names a file."""
-    return read_costs(costs) if isinstance(costs, str | os.PathLike) else costs
+    return costs if costs is None or isinstance(costs, CostMatrix) else read_costs(costs)
 
 
 def write_costs(costs: CostMatrix, path: PathLike) -> None:

@@ -1,5 +1,6 @@
 """Tables of features, with or without their true classes."""
 
+import os
 import re
 import warnings
 from collections.abc import Sequence
@@ -10,18 +11,17 @@ from typing import Any
 import polars as pl
 
 from coilsight.errors import InputError
-from coilsight.files import PathLike, read_text
+from coilsight.files import PathLike, is_path, read_text
 from coilsight.io.cells import NumberCells
 from coilsight.io.headers import ColumnMap, find_header, loose_key, missing_column
-from coilsight.io.tables import ID_COLUMNS, read_table
+from coilsight.io.sheets import TableSource, as_frame
+from coilsight.io.tables import ID_COLUMNS, read_table, table_name
+from coilsight.limits import MAX_SETTINGS_BYTES
 from coilsight.schema import PROBABILITY_PREFIX
-
-TableSource = PathLike | pl.DataFrame | Any
-"""A file, or a Polars or pandas table."""
 
 CHEAPEST_FILE = "cheapest.txt"
 
-_NO_FEATURE = re.compile(r"(.*_)?id|index|unnamed_\d+|defect|row|col|down_m|cross_mm|confidence")
+_NO_FEATURE = re.compile(r"(.*_)?id|index(_level_\d+)?|unnamed_\d+|defect|row|col|down_m|cross_mm|confidence")
 """Headers that name or place a defect, and say nothing of its looks."""
 
 
@@ -36,11 +36,11 @@ class TableReader:
 
     @property
     def name(self) -> str:
-        return "the table" if hasattr(self.source, "columns") else str(self.source)
+        return table_name(self.source)
 
     def read(self, text: Sequence[str] = (), features: Sequence[str] = ()) -> pl.DataFrame:
         """The table, which must have these `text` columns and these numeric `features`."""
-        if hasattr(self.source, "columns"):
+        if not is_path(self.source):
             return self._from_memory([*text, *features])
         options: dict[str, Any] = {
             "columns": self.columns,
@@ -74,10 +74,8 @@ class TableReader:
         return table, group
 
     def _from_memory(self, required: Sequence[str]) -> pl.DataFrame:
-        table: Any = self.source
-        if not isinstance(table, pl.DataFrame):
-            cells = {str(name): table[name].astype(object).where(table[name].notna(), None) for name in table}
-            table = pl.DataFrame({name: column.tolist() for name, column in cells.items()}, strict=False)
+        """The caller's table with its own types, since its rows go back to the caller."""
+        table = as_frame(self.source, self.name)
         for name in required:
             if (header := find_header(name, table.columns, self.name)) is None:
                 raise missing_column(name, table.columns, self.name, "add or rename it")
@@ -150,11 +148,12 @@ def feature_names(features: Sequence[str] | PathLike | None) -> list[str] | None
     if features is None or isinstance(features, list | tuple):
         return list(dict.fromkeys(features)) if features else None
     text = str(features)
-    if "," not in text[:255] or len(text) < 255:
-        path = Path(text) / CHEAPEST_FILE if (Path(text) / CHEAPEST_FILE).is_file() else Path(text)
-        if path.is_file() or path.suffix == ".txt":
-            text = read_text(path, max_bytes=1 << 20) + "\n"
-    names = [name.strip() for name in text.split("\n" if "\n" in text else ",") if name.strip()]
+    path = Path(text, CHEAPEST_FILE) if os.path.isdir(text) else Path(text)  # noqa: PTH112 (Path raises on a long list)
+    if os.path.isfile(path) or text.endswith(".txt"):  # noqa: PTH113
+        text = read_text(path, max_bytes=MAX_SETTINGS_BYTES) + "\n"
+    names = [
+        name.strip() for name in (text.splitlines() if "\n" in text else text.split(",")) if name.strip()
+    ]
     if not names:
         raise InputError(f"'{features}' names no features")
     return list(dict.fromkeys(names))

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from fractions import Fraction
 
 from coilsight.errors import InputError
+from coilsight.io.aliases import parse_pairs
 from coilsight.schema import name_key
 
 ColumnMap = Mapping[str, str] | Sequence[str] | None
@@ -25,28 +26,22 @@ _MM = {
     "ft": Fraction(3048, 10),
     "yd": Fraction(9144, 10),
 }
+_PLAIN = dict.fromkeys(("1", "-"), Fraction(1))
 _FACTORS_BY_SUFFIX = {
     "_mm": _MM,
     "_m": {unit: size / 1000 for unit, size in _MM.items()},
     "_mm2": {f"{unit}2": size**2 for unit, size in _MM.items()},
     "_t": {"t": Fraction(1), "kg": Fraction(1, 1000), "lb": Fraction(45359237, 10**11)},
-    "_coverage": {"%": Fraction(1, 100), "1": Fraction(1), "-": Fraction(1)},
+    **dict.fromkeys(("_coverage", "_confidence", "_risk"), _PLAIN | {"%": Fraction(1, 100)}),
+    "_elongation": _PLAIN,  # A factor, so that no scale turns 2% into it.
 }
 _FACTORS_BY_SUFFIX["_tonnes"] = _FACTORS_BY_SUFFIX["_t"]
-_UNIT = re.compile(r"\s*[\[(]([^\[\]()]*)[\])]\s*$")
+_UNIT = re.compile(r"\s*(?:[\[(]([^\[\]()]*)[\])]|%)\s*$")
 
 
 def parse_column_map(columns: ColumnMap) -> dict[str, str]:
     """The mapping as a dictionary from our names to their headers."""
-    if isinstance(columns, Mapping):
-        return dict(columns)
-    mapping = {}
-    for item in [columns] if isinstance(columns, str) else columns or ():
-        ours, _, theirs = (part.strip() for part in item.partition("="))
-        if not ours or not theirs:
-            raise InputError(f"--columns '{item}' must read OURS=THEIRS, as in 'down_m=Position [m]'")
-        mapping[ours] = theirs
-    return mapping
+    return parse_pairs(columns, "--columns must read OURS=THEIRS, as in 'down_m=Position [m]'")
 
 
 def loose_key(header: str) -> str:
@@ -86,9 +81,10 @@ def unit_factor(ours: str, theirs: str) -> Fraction:
     factors = next((f for suffix, f in _FACTORS_BY_SUFFIX.items() if f"_{ours}".endswith(suffix)), None)
     if stated is None or factors is None or "_per_" in ours:
         return Fraction(1)
-    unit = re.sub(r"[\s^]", "", unicodedata.normalize("NFKC", stated[1]).casefold())
+    written = "%" if stated[1] is None else stated[1]
+    unit = re.sub(r"[\s^]", "", unicodedata.normalize("NFKC", written).casefold())
     if unit not in factors:
         raise InputError(
-            f"cannot convert '{theirs}' to {ours}: the unit '{stated[1]}' is not one of {', '.join(factors)}"
+            f"cannot convert '{theirs}' to {ours}: the unit '{written}' is not one of {', '.join(factors)}"
         )
     return factors[unit]

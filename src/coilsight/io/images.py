@@ -17,7 +17,8 @@ from PIL import BmpImagePlugin, ExifTags, ImageFile, ImageOps, JpegImagePlugin, 
 
 from coilsight.errors import InputError
 from coilsight.files import PathLike
-from coilsight.io.bands import MAX_DECODED_PIXELS, Band, check_size, decoding, raw_bands, read_ahead
+from coilsight.io.bands import Band, check_size, decoding, raw_bands, read_ahead
+from coilsight.limits import MAX_CHANNELS, MAX_DECODED_PIXELS, check_limit
 from coilsight.npy import decode_array, read_header
 from coilsight.threads import thread_count
 
@@ -91,8 +92,8 @@ def read_image(path: PathLike) -> np.ndarray:
     bands = open_bands(path)
     if len(bands) == 1:
         return bands[0].read()
-    if (pixels := sum(band.rows * band.width for band in bands)) > MAX_DECODED_PIXELS:
-        raise InputError(f"{path} has {pixels:,} pixels; the limit for this use is {MAX_DECODED_PIXELS:,}")
+    pixels = sum(band.rows * band.width for band in bands)
+    check_limit(path, pixels, "pixels", MAX_DECODED_PIXELS, "this use needs it whole, so cut it into frames")
     return np.concatenate([band.read() for band in bands])
 
 
@@ -128,6 +129,8 @@ def _whole_band(path: Path, reader: type[ImageFile.ImageFile]) -> Band:
 
 
 def _decode_with_pillow(path: Path, reader: type[ImageFile.ImageFile]) -> np.ndarray:
+    with reader(path) as image:
+        image.verify()  # Pillow decodes a PNG without looking at its checksums.
     with reader(path) as image:
         if image.format == "JPEG":
             image.draft("L", None)
@@ -166,7 +169,7 @@ def _decode_deep_png(path: Path) -> np.ndarray:
 def _npy_bands(path: Path) -> list[Band]:
     with path.open("rb") as file:
         shape, by_columns, dtype, offset = header = read_header(file)
-    has_channels = len(shape) in (3, 4) and 1 <= shape[-1] <= 4
+    has_channels = len(shape) in (3, 4) and 1 <= shape[-1] <= MAX_CHANNELS
     if len(shape) - has_channels not in (2, 3) or dtype.kind not in "buif":
         raise InputError(
             f"{path} holds {dtype} of shape {shape}; an image is numbers of shape (rows, columns), "

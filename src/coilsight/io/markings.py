@@ -5,16 +5,19 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import polars as pl
+
 from coilsight.errors import InputError
 from coilsight.files import PathLike, read_text
 from coilsight.io.images import image_files
 from coilsight.io.tables import read_table
+from coilsight.limits import MAX_SCHEDULE_BYTES
 from coilsight.marking.alphabet import CHARACTERS, plain_code
 
 _LINES = tuple(f"line_{number}" for number in range(1, 5))
-_CODE_COLUMNS = ("coil", "text", "code", "id", "coil_id", "billet", "billet_id", "label")
+_CODE_COLUMNS = ("coil", "coil_id", "billet", "billet_id", "text", "code", "label", "id")
+"""In the order in which they are preferred; `id` often just numbers the rows."""
 _LABEL_FILES = ("labels.csv", "labels.tsv", "labels.xlsx", "labels.parquet")
-_MAX_LIST_BYTES = 1 << 28
 _LISTED_CODE = re.compile(r'"?([A-Za-z0-9 ./-]*\d[A-Za-z0-9 ./-]*)"?[,;\s]*')
 
 
@@ -26,7 +29,7 @@ def read_schedule(
     In a table they stand in `line_1`, `line_2`, ..., in `coil`, `text`, `code` or `id`, or in its only column.
     """
     if not columns and Path(path).suffix.lower() not in (".xlsx", ".xls", ".parquet"):
-        text = read_text(path, max_bytes=_MAX_LIST_BYTES, encoding=encoding)
+        text = read_text(path, max_bytes=MAX_SCHEDULE_BYTES, encoding=encoding)
         lines = [_LISTED_CODE.fullmatch(line.strip()) for line in text.splitlines() if line.strip(" \t,;")]
         # A header has no digit, so a file whose first line has one, and no second column, has no header.
         if lines and all(lines):
@@ -37,7 +40,7 @@ def read_schedule(
         cells = read_table(path, text=[header], encoding=encoding).to_series().drop_nulls().to_list()
         codes = [header, *cells] if _LISTED_CODE.fullmatch(header) else cells
     else:
-        codes = _codes(table.to_dict(as_series=False), path)
+        codes = _codes(table, _CODE_COLUMNS, path)
     if not any(codes):
         raise InputError(f"{path} lists no codes")
     return [code for code in codes if code]
@@ -64,7 +67,7 @@ def read_photo_labels(
     )
     photos = []
     for name, written, line in zip(
-        table["image"], _codes(table.to_dict(as_series=False), path), table["line"], strict=True
+        table["image"], _codes(table, ("text", *_CODE_COLUMNS), path), table["line"], strict=True
     ):
         code = plain_code(written)
         if not set(code) <= {*CHARACTERS, " "}:
@@ -95,13 +98,11 @@ def read_character_folders(folder: Path) -> list[tuple[Path, str]]:
     return found
 
 
-def _codes(table: dict[str, list[str | None]], path: PathLike) -> list[str]:
-    """The code in each row, with its lines joined by spaces."""
-    names = [name for name in _LINES if name in table] or [name for name in _CODE_COLUMNS if name in table][
-        :1
-    ]
+def _codes(table: pl.DataFrame, preferred: Sequence[str], path: PathLike) -> list[str]:
+    """The code in each row: its lines joined by spaces, or else from the first `preferred` column that is there."""
+    names = [name for name in _LINES if name in table] or [name for name in preferred if name in table][:1]
     if not names:
         raise InputError(
             f"{path} has no column of codes; name it coil or text, or map its header with --columns 'coil=HEADER'"
         )
-    return [" ".join(filter(None, row)) for row in zip(*(table[name] for name in names), strict=True)]
+    return [" ".join(filter(None, row)) for row in table.select(names).rows()]

@@ -1,18 +1,23 @@
 """The table of orders, with the specifications and cost files that it names."""
 
+import os
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any
+
+import polars as pl
 
 from coilsight.errors import InputError
+from coilsight.files import is_path
 from coilsight.grading.joins import one_row_each
 from coilsight.grading.orders import Order
-from coilsight.io.coil_tables import TableSource, is_path, load_table
+from coilsight.io.coil_tables import load_table
 from coilsight.io.costs import read_costs
 from coilsight.io.headers import loose_key
 from coilsight.io.profiles import Profile
+from coilsight.io.sheets import TableSource
 from coilsight.io.specs import read_standard
+from coilsight.io.tables import table_name
 from coilsight.schema import name_key
 
 _REQUIRED = ("order", "spec", "tonnes", "price_per_t")
@@ -26,11 +31,11 @@ def read_orders(
 
     A file name is looked for beside the table, then in the working folder.
     """
-    name = str(source) if is_path(source) else "the table of orders"
+    name = table_name(source, "the table of orders")
     folder = Path(source).parent if is_path(source) else Path()
     files = [Path(source)] if is_path(source) else []
 
-    def table(limits: list[str]) -> Any:
+    def table(limits: list[str]) -> pl.DataFrame:
         numbers = ["tonnes", "price_per_t", "max_risk", *limits]
         return load_table(
             source, "orders", profile, required=_REQUIRED, text=["spec", "costs", "grade"], numbers=numbers
@@ -42,7 +47,7 @@ def read_orders(
     def locate(written: str) -> Path:
         relative = written.replace("\\", "/")
         for path in (folder / relative, folder / f"{relative}.toml", Path(relative)):
-            if path.is_file():
+            if os.path.isfile(path):  # noqa: PTH113 (Path raises on a name that is too long)
                 files.append(path)
                 return path
         raise InputError(f"{name} names the file '{written}', which is not in {folder.resolve()}")

@@ -1,13 +1,11 @@
 """Import profiles: how another system's tables name their columns and values, and where it measures from."""
 
-import os
-from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from coilsight.errors import InputError
 from coilsight.files import PathLike
+from coilsight.io.aliases import Aliases, parse_aliases
 from coilsight.io.headers import ColumnMap, parse_column_map
 from coilsight.io.toml import read_toml
 
@@ -49,10 +47,6 @@ class Profile(_Section):
     origin: Origin = Origin()
 
 
-Aliases = Mapping[str, str] | Sequence[str] | None
-"""Our class by their name: `{"Loch": "hole"}` or `["Loch=hole"]`."""
-
-
 def load_profile(
     profile: Profile | PathLike | None = None,
     *,
@@ -62,11 +56,8 @@ def load_profile(
     decimal: str | None = None,
 ) -> Profile:
     """Read a profile, and let single options override it. `columns` are for the defect table."""
-    base = read_toml(profile, Profile) if isinstance(profile, str | os.PathLike) else profile or Profile()
-    try:
-        classes = base.classes | parse_column_map(aliases)
-    except InputError as error:
-        raise InputError(f"an alias must read THEIRS=OURS, as in 'Loch=hole', not {aliases!r}") from error
+    base = profile if isinstance(profile, Profile) else read_toml(profile, Profile) if profile else Profile()
+    classes = base.classes | parse_aliases(aliases)
     headers = base.columns.model_copy(update={"defects": base.columns.defects | parse_column_map(columns)})
     given = {"encoding": encoding or base.encoding, "decimal": decimal or base.decimal}
     return base.model_copy(update={"columns": headers, "classes": classes, **given})

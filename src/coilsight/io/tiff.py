@@ -61,7 +61,7 @@ def _page_bands(path: Path, page: TiffPage, stacked: int) -> list[Band]:
     if page.dtype is None or page.imagedepth > 1:
         raise InputError(f"{path} is not a flat image of 8 to 16 bits; save it as uint8 or uint16 pages")
     planes, _, rows, width, channels = page.shaped
-    check_size(path, min(rows, 1), width)
+    check_size(path, min(rows, 1), width, planes * channels)
     if page.is_final and planes == 1:
         dtype = page.dtype.newbyteorder(page.parent.byteorder)
         bands = raw_bands(path, page.dataoffsets[0], (rows * stacked, width, channels), dtype)

@@ -5,6 +5,7 @@ import binascii
 import hashlib
 import hmac
 import ipaddress
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -15,11 +16,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from coilsight.errors import InputError
 from coilsight.files import PathLike, read_text
+from coilsight.limits import MAX_SETTINGS_BYTES
 from coilsight.line.plant.access import is_loopback
 
 MAX_BODY_BYTES = 64 << 10
 LEAST_PASSWORD = 10
 
+_PASSWORD_HASH = re.compile(r"\$(apr1|2[aby]|[156y]|argon2id?)\$|\{SHA\}")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -32,19 +35,31 @@ _HEADERS = {
 def read_users(path: PathLike) -> dict[str, str]:
     """Passwords by name, from lines of `name:password`. Blank lines and those that start with # are passed over."""
     users: dict[str, str] = {}
-    for number, line in enumerate(read_text(path, max_bytes=1 << 20).splitlines(), 1):
+    for number, line in enumerate(read_text(path, max_bytes=MAX_SETTINGS_BYTES).splitlines(), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         name, _, password = (part.strip() for part in line.partition(":"))
-        if not name or name in users or len(password) < LEAST_PASSWORD:
-            raise InputError(
-                f"{path}, line {number}: write name:password, with a new name and a password of "
-                f"at least {LEAST_PASSWORD} characters"
-            )
+        if fault := _fault(name, password, users):
+            raise InputError(f"{path}, line {number}: {fault}")
         users[name] = password
     if not users:
         raise InputError(f"{path} names no user; write a line name:password for each")
     return users
+
+
+def _fault(name: str, password: str, users: Mapping[str, str]) -> str | None:
+    """What is wrong with a line of the users file, in words that never show its password."""
+    if not name or len(password) < LEAST_PASSWORD:
+        return f"write name:password, with a password of at least {LEAST_PASSWORD} characters"
+    if name in users:
+        return f"'{name}' is listed twice; keep one line of name:password"
+    if name.startswith('"'):
+        return "write name:password without quotes"
+    if _PASSWORD_HASH.match(password):
+        return "this is a password's hash, as htpasswd writes it; write the password itself"
+    if re.search(r"\s#", password):
+        return "a comment would become part of the password; give it a line of its own"
+    return None
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -12,7 +12,7 @@ from support.annotations import HEIGHT, WIDTH, blank, coco, labels_of, put, voc
 
 from coilsight import InputError
 from coilsight.io.annotations.folder import read_annotations
-from coilsight.io.annotations.shapes import Sheet
+from coilsight.io.annotations.shapes import Drawing
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -68,12 +68,14 @@ def test_a_box_covers_the_same_pixels_in_every_format(tmp_path, kind, box):
 @given(st.integers(0, 10_000))
 def test_polygons_cover_the_pixels_whose_centres_are_inside(seed):
     ring = np.random.default_rng(seed).uniform(-5, [WIDTH + 5, HEIGHT + 5], (7, 2))
-    sheet = Sheet(None, (HEIGHT, WIDTH), None)
-    sheet.add_polygons("pit", [ring])
-    rows, cols = np.indices(sheet.shape)
-    expected = points_in_poly(np.column_stack([cols.ravel(), rows.ravel()]) + 0.5, ring).reshape(sheet.shape)
+    drawing = Drawing(None, (HEIGHT, WIDTH), None)
+    drawing.add_polygons("pit", [ring])
+    rows, cols = np.indices(drawing.shape)
+    expected = points_in_poly(np.column_stack([cols.ravel(), rows.ravel()]) + 0.5, ring).reshape(
+        drawing.shape
+    )
     drawn = blank() > 0
-    drawn[sheet.labels[0].window] = sheet.labels[0].mask
+    drawn[drawing.labels[0].window] = drawing.labels[0].mask
     assert (drawn == expected).all()
 
 
@@ -122,6 +124,16 @@ def test_yolo_as_scripts_and_locales_write_it(tmp_path, line):
         ("a.txt", "0 .5 .5", "needs a class"),
         ("a.txt", "0 nan .5 .1 .1", "coordinates"),
         ("a.txt", "3 .5 .5 .1 .1", "class 3 is not among the 1 in"),
+        ("a.txt", ".5 .5 .1 .1 0", "'.5' is no class number"),
+        ("a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "XML entities"),
+        (
+            "a.xml",
+            '<annotations><image name="a"><cuboid label="pit"/></image></annotations>',
+            "<cuboid> is not",
+        ),
+        ("x.json", coco({"bbox": [0.2, 0.3, 0.1, 0.1]}), "fractions of the image"),
+        ("x.json", coco({"segmentation": {"size": [20, 40], "counts": [3, 2]}}), "cover 5 pixels"),
+        ("a_mask.jpg", np.eye(20, 40, dtype=np.uint8) * 30, "JPEG with no white"),
         ("a.xml", "<annotation><object>", "not valid XML"),
         ("a.xml", voc(("pit", "", 1, 2, 2)), "has no bndbox/xmin"),
         ("a.json", '{"shapes": [', "not valid JSON"),
@@ -136,4 +148,19 @@ def test_a_damaged_label_file_is_named(tmp_path, name, content, cause):
     put(tmp_path / "classes.txt", "pit")
     put(tmp_path / name, content)
     with pytest.raises(InputError, match=f"{name}.*{cause}"):
+        read_annotations(tmp_path)
+
+
+def test_voc_objects_within_a_wrapper_are_not_taken_for_a_clean_image(tmp_path):
+    put(tmp_path / "a.png")
+    text = voc(("pit", 1, 1, 2, 2)).replace("<object>", "<objects><object>")
+    put(tmp_path / "a.xml", text.replace("</object>", "</object></objects>"))
+    assert labels_of(read_annotations(tmp_path)) == {"a.png": [("pit", 0, 0, 2, 2)]}
+
+
+def test_images_that_the_groups_file_misses_are_reported(tmp_path):
+    put(tmp_path / "a.png")
+    put(tmp_path / "a.txt", "")
+    put(tmp_path / "groups.csv", "image,group\nframe-a.png,470\n")
+    with pytest.warns(UserWarning, match="1 images have no group"):
         read_annotations(tmp_path)

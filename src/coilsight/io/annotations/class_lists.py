@@ -5,7 +5,9 @@ from pathlib import Path
 import yaml
 
 from coilsight.errors import InputError
-from coilsight.io.annotations.tree import SPLITS, Tree, read_label_text, reading
+from coilsight.files import read_text
+from coilsight.io.annotations.tree import SPLITS, Tree, reading
+from coilsight.limits import MAX_SETTINGS_BYTES, check_nesting, too_deep
 
 _NAMES = {"classes.txt", "class_names.txt", "labels.txt", "labelmap.txt", "_darknet.labels", "_classes.csv"}
 _LEVELS_ABOVE = 2  # `data.yaml` lies above `train/`, and above `images/train/`.
@@ -49,9 +51,12 @@ def _read_all(paths: list[Path]) -> dict[Path, dict[str, str]]:
 def _read_yaml(path: Path) -> dict[str, str]:
     try:
         # BaseLoader keeps every value as text, so a class called `no` or `01` keeps its name.
-        content = yaml.load(read_label_text(path), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
+        content = yaml.load(read_text(path, max_bytes=MAX_SETTINGS_BYTES), yaml.BaseLoader)
+    except RecursionError as error:
+        raise too_deep(path) from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    check_nesting(content, path)
     names = content.get("names") if isinstance(content, dict) else None
     pairs = names.items() if isinstance(names, dict) else enumerate(names if isinstance(names, list) else [])
     return {str(number): name for number, name in pairs if isinstance(name, str)}
@@ -59,7 +64,7 @@ def _read_yaml(path: Path) -> dict[str, str]:
 
 def _read_lines(path: Path) -> dict[str, str]:
     """A name on each line; CVAT's `name:r,g,b::`; or Roboflow's `value, name`."""
-    lines = [line.strip() for line in read_label_text(path).splitlines()]
+    lines = [line.strip() for line in read_text(path, max_bytes=MAX_SETTINGS_BYTES).splitlines()]
     lines = [line for line in lines if line and not line.startswith("#") and line != "__ignore__"]
     if path.suffix.lower() == ".csv":
         cells = (line.partition(",") for line in lines)

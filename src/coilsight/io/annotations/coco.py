@@ -9,36 +9,41 @@ import numpy as np
 from coilsight.files import PathLike, write_text
 from coilsight.geometry import PixelSize
 from coilsight.io.annotations.dataset import Label, LabelledImage
-from coilsight.io.annotations.shapes import Sheet, decode_runs
-from coilsight.io.annotations.tree import Tree, reading
+from coilsight.io.annotations.shapes import Drawing, decode_counts
+from coilsight.io.annotations.tree import Tree, class_name, listed, reading
 
 NAME = "COCO"
 
 
-def read(tree: Tree) -> Iterator[Sheet]:
-    """A sheet for each image that a COCO file lists; one without annotations is clean."""
+def read(tree: Tree) -> Iterator[Drawing]:
+    """A drawing for each image that a COCO file lists; one without annotations is clean."""
     for path, content in tree.json_files.items():
         if not (isinstance(content, dict) and "images" in content and "annotations" in content):
             continue
         with reading(path, NAME):
-            names = {str(item["id"]): str(item["name"]) for item in content["categories"]}
-            sheets = {}
+            names: dict[str, str] = {}
+            for item in content["categories"]:
+                if names.setdefault(str(item["id"]), name := class_name(item["name"])) != name:
+                    raise ValueError(f"two categories have the id {item['id']}")
+            drawings = {}
             for image in content["images"]:
-                if str(image["id"]) in sheets:
+                if str(image["id"]) in drawings:
                     raise ValueError(f"two images have the id {image['id']}")
-                sheet = tree.sheet(path, image["file_name"], size=(image.get("height"), image.get("width")))
-                sheets[str(image["id"])] = sheet
-                if sheet:
-                    sheet.group = str(image.get("group") or "")
-            for item in content["annotations"]:
-                for key, known in (("image_id", sheets), ("category_id", names)):
+                drawing = tree.drawing(
+                    path, image["file_name"], size=(image.get("height"), image.get("width"))
+                )
+                drawings[str(image["id"])] = drawing
+                if drawing:
+                    drawing.group = str(image.get("group") or "")
+            for item in listed(content, "annotations"):
+                for key, known in (("image_id", drawings), ("category_id", names)):
                     if str(item[key]) not in known:
                         raise ValueError(f"annotation {item.get('id')} has the unlisted {key} {item[key]}")
-                if sheet := sheets[str(item["image_id"])]:
-                    _add(sheet, names[str(item["category_id"])], item)
+                if drawing := drawings[str(item["image_id"])]:
+                    _add(drawing, names[str(item["category_id"])], item)
             if isinstance(info := content.get("info"), dict) and info.get("pixel_mm"):
                 tree.pixel_size = PixelSize.of(info["pixel_mm"])
-        yield from filter(None, sheets.values())
+        yield from filter(None, drawings.values())
 
 
 def write_coco(
@@ -67,23 +72,26 @@ def write_coco(
     write_text(path, json.dumps(content | {"images": entries, "annotations": annotations}))
 
 
-def _add(sheet: Sheet, name: str, item: dict[str, Any]) -> None:
-    outline, before = item.get("segmentation"), len(sheet.labels) + sheet.outside
+def _add(drawing: Drawing, name: str, item: dict[str, Any]) -> None:
+    outline, before = item.get("segmentation"), len(drawing.labels) + drawing.outside
     if isinstance(outline, dict):
-        if tuple(outline["size"]) != sheet.shape:
+        if tuple(outline["size"]) != drawing.shape:
             raise ValueError(
-                f"annotation {item.get('id')} has a mask of another size than {sheet.image.name}"
+                f"annotation {item.get('id')} has a mask of another size than {drawing.image.name}"
             )
         counts = outline["counts"]
-        counts = np.array(_unpack(counts) if isinstance(counts, str) else counts, np.int64)
-        sheet.add_mask(name, *decode_runs((counts.cumsum() - counts)[1::2], counts[1::2], sheet.shape))
+        drawing.add_mask(
+            name, *decode_counts(_unpack(counts) if isinstance(counts, str) else counts, drawing.shape)
+        )
     elif outline:
         rings = outline if isinstance(outline[0], list) else [outline]
         if polygons := [ring for ring in rings if np.size(ring) >= 6]:
-            sheet.add_polygons(name, polygons)
-    if len(sheet.labels) + sheet.outside == before:
-        left, top, width, height = map(float, item["bbox"])
-        sheet.add_box(name, [left, top, left + width, top + height])
+            drawing.add_polygons(name, polygons)
+    if len(drawing.labels) + drawing.outside == before:
+        left, top, width, height = map(float, listed(item, "bbox"))
+        if 0 < width < 1 and 0 < height < 1 and max(left, top) < 1:
+            raise ValueError(f"the bbox {item['bbox']} is in fractions of the image, and must be in pixels")
+        drawing.add_box(name, [left, top, left + width, top + height])
 
 
 def _annotation(label: Label, shape: tuple[int, int]) -> dict[str, Any]:

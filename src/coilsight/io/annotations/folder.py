@@ -9,10 +9,11 @@ import numpy as np
 
 from coilsight.errors import InputError
 from coilsight.files import PathLike
+from coilsight.io.aliases import Aliases
 from coilsight.io.annotations import coco, cvat, label_studio, labelme, masks, run_lengths, voc, yolo
-from coilsight.io.annotations.class_names import Aliases, settle_names
+from coilsight.io.annotations.class_names import settle_names
 from coilsight.io.annotations.dataset import Dataset, LabelledImage
-from coilsight.io.annotations.shapes import Sheet
+from coilsight.io.annotations.shapes import Drawing
 from coilsight.io.annotations.tree import Tree
 from coilsight.schema import name_key
 
@@ -24,7 +25,7 @@ _ROBOFLOW_COPY = re.compile(r"\.rf\.[0-9a-z]+\.\w+$", re.IGNORECASE)
 
 def read_annotations(
     folder: PathLike,
-    aliases: Aliases | None = None,
+    aliases: Aliases = None,
     *,
     unlabelled: str = "skip",
     group: str | None = None,
@@ -42,10 +43,10 @@ def read_annotations(
     if unlabelled not in ("skip", "clean", "error"):
         raise InputError(f"unlabelled must be skip, clean or error, not {unlabelled!r}")
     tree = Tree(Path(folder))
-    sheets, formats = _read_formats(tree)
-    missing = _add_clean(tree, sheets, everything=unlabelled == "clean")
+    drawings, formats = _read_formats(tree)
+    missing = _add_clean(tree, drawings, everything=unlabelled == "clean")
     notes = tree.notes()
-    if not sheets:
+    if not drawings:
         known = ", ".join(module.NAME for module in _FORMATS)
         cause = notes[0] if notes else f"it has {len(tree.images):,} images and no labels in any of {known}"
         raise InputError(f"no annotated images in {folder}: {cause}; give the folder that holds both")
@@ -58,7 +59,7 @@ def read_annotations(
             f"{len(missing):,} images have no label file, and were left out (first: {missing[0]}); "
             "if they are free of defects, give --unlabelled clean"
         )
-    ordered = [sheets[image] for image in tree.images if image in sheets]
+    ordered = [drawings[image] for image in tree.images if image in drawings]
     notes += settle_names(ordered, aliases)
     return replace(_dataset(tree, ordered, group, notes), formats=formats or ("folders",), unlabelled=missing)
 
@@ -66,47 +67,48 @@ def read_annotations(
 def list_images(folder: PathLike, *, group: str | None = None) -> Dataset:
     """Every image under `folder` but the masks, with its size and group. No labels are read."""
     tree = Tree(Path(folder))
-    sheets = list(filter(None, (tree.blank_sheet(image, image) for image in tree.images)))
-    if not sheets:
+    drawings = list(filter(None, (tree.blank_drawing(image, image) for image in tree.images)))
+    if not drawings:
         raise InputError("; ".join([f"{folder} holds no images that can be read", *tree.notes()]))
-    return _dataset(tree, sheets, group, tree.notes())
+    return _dataset(tree, drawings, group, tree.notes())
 
 
-def _dataset(tree: Tree, sheets: list[Sheet], group: str | None, notes: list[str]) -> Dataset:
+def _dataset(tree: Tree, drawings: list[Drawing], group: str | None, notes: list[str]) -> Dataset:
+    groups = _groups(tree, drawings, group, notes)
     for note in notes:
         warnings.warn(note, stacklevel=3)
     images = tuple(
-        LabelledImage(sheet.image, sheet.shape, tuple(sheet.labels), name, tree.split(sheet.image))
-        for sheet, name in zip(sheets, _groups(tree, sheets, group), strict=True)
+        LabelledImage(drawing.image, drawing.shape, tuple(drawing.labels), name, tree.split(drawing.image))
+        for drawing, name in zip(drawings, groups, strict=True)
     )
-    files = dict.fromkeys(path for sheet in sheets for path in (sheet.image, sheet.source))
+    files = dict.fromkeys(path for drawing in drawings for path in (drawing.image, drawing.source))
     return Dataset(tree.root, images, pixel_size=tree.pixel_size, notes=tuple(notes), files=tuple(files))
 
 
-def _read_formats(tree: Tree) -> tuple[dict[Path, Sheet], tuple[str, ...]]:
-    """A sheet for each image. The first format to give it labels wins, but masks outline its boxes."""
-    sheets: dict[Path, Sheet] = {}
+def _read_formats(tree: Tree) -> tuple[dict[Path, Drawing], tuple[str, ...]]:
+    """A drawing for each image. The first format to give it labels wins, but masks outline its boxes."""
+    drawings: dict[Path, Drawing] = {}
     formats = {}
     for module in _FORMATS:
-        for sheet in module.read(tree):
+        for drawing in module.read(tree):
             formats[module.NAME] = True
-            if sheet.outside:
+            if drawing.outside:
                 tree.problems["files have shapes outside their image, which were left out"].append(
-                    str(sheet.source)
+                    str(drawing.source)
                 )
-            first = sheets.get(sheet.image)
+            first = drawings.get(drawing.image)
             if first is None or not first.labels:
-                sheets[sheet.image] = sheet
+                drawings[drawing.image] = drawing
             elif module in (masks, run_lengths):
-                _outline(first, sheet)
-            elif {label.box for label in sheet.labels} - {label.box for label in first.labels}:
+                _outline(first, drawing)
+            elif {label.box for label in drawing.labels} - {label.box for label in first.labels}:
                 tree.problems["images are labelled twice, differently"].append(
-                    f"{first.source} was used, not {sheet.source}"
+                    f"{first.source} was used, not {drawing.source}"
                 )
-    return sheets, tuple(formats)
+    return drawings, tuple(formats)
 
 
-def _outline(boxes: Sheet, regions: Sheet) -> None:
+def _outline(boxes: Drawing, regions: Drawing) -> None:
     """Give each bare box the mask pixels in it: those of its own class, if the masks know that class."""
     for index, label in enumerate(boxes.labels):
         same = [region for region in regions.labels if name_key(region.name) == name_key(label.name)]
@@ -115,24 +117,24 @@ def _outline(boxes: Sheet, regions: Sheet) -> None:
             boxes.labels[index] = replace(label, mask=np.array(pixels))
 
 
-def _add_clean(tree: Tree, sheets: dict[Path, Sheet], *, everything: bool) -> tuple[Path, ...]:
-    """Add sheets for the images known to be clean, and return those of which nothing is known."""
+def _add_clean(tree: Tree, drawings: dict[Path, Drawing], *, everything: bool) -> tuple[Path, ...]:
+    """Add drawings for the images known to be clean, and return those of which nothing is known."""
     for path in tree.with_suffix(".xml", ".json"):
         empty = path not in tree.xml_files and path not in tree.json_files
-        if empty and (sheet := tree.sheet(path, path.stem)):
-            sheets.setdefault(sheet.image, sheet)
+        if empty and (drawing := tree.drawing(path, path.stem)):
+            drawings.setdefault(drawing.image, drawing)
     missing = []
     for image in tree.images:
-        if image in sheets or image in tree.unusable:
+        if image in drawings or image in tree.unusable:
             continue
         if not (everything or tree.is_clean(image)):
             missing.append(image)
-        elif sheet := tree.blank_sheet(image, image):
-            sheets[image] = sheet
+        elif drawing := tree.blank_drawing(image, image):
+            drawings[image] = drawing
     return tuple(missing)
 
 
-def _groups(tree: Tree, sheets: list[Sheet], column: str | None) -> list[str]:
+def _groups(tree: Tree, drawings: list[Drawing], column: str | None, notes: list[str]) -> list[str]:
     """Each image's group: from `groups.csv`, from its label file, or else itself and its augmented copies."""
     listed = {}
     tables = [path for path in tree.files if path.name.lower() == GROUPS_FILE]
@@ -144,9 +146,14 @@ def _groups(tree: Tree, sheets: list[Sheet], column: str | None) -> list[str]:
         names = ["image", column or "group"]
         for image, name in read_table(path, required=names, text=names).select(names).drop_nulls().rows():
             listed[tree.find_image(path, image)] = name
+    if tables and (unlisted := [drawing.image for drawing in drawings if drawing.image not in listed]):
+        notes.append(
+            f"{len(unlisted):,} images have no group in {tables[0]}, so validation may part them from their coil "
+            f"(first: {unlisted[0]})"
+        )
     return [
-        listed.get(sheet.image)
-        or sheet.group
-        or _ROBOFLOW_COPY.sub("", sheet.image.relative_to(tree.root).as_posix())
-        for sheet in sheets
+        listed.get(drawing.image)
+        or drawing.group
+        or _ROBOFLOW_COPY.sub("", drawing.image.relative_to(tree.root).as_posix())
+        for drawing in drawings
     ]

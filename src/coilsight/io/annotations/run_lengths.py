@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from coilsight.io.annotations.masks import UNNAMED
-from coilsight.io.annotations.shapes import Sheet, decode_runs
+from coilsight.io.annotations.shapes import Drawing, decode_runs
 from coilsight.io.annotations.tree import Tree, read_label_text, reading
 
 NAME = "run lengths"
@@ -16,27 +16,27 @@ _COLUMNS = ("ImageId", "ClassId", "ImageId_ClassId", "EncodedPixels")
 _HEADER = re.compile("encoded[ _-]?pixels", re.IGNORECASE)
 
 
-def read(tree: Tree) -> Iterator[Sheet]:
-    """A sheet for each listed image and, since these tables list only defects, for the others beside it."""
+def read(tree: Tree) -> Iterator[Drawing]:
+    """A drawing for each listed image and, since these tables list only defects, for the others beside it."""
     for path in tree.with_suffix(".csv", ".tsv"):
         if "submission" in path.stem.lower() or not _HEADER.search(read_label_text(path), 0, 4096):
             continue
-        sheets: dict[str, Sheet | None] = {}
+        drawings: dict[str, Drawing | None] = {}
         for image, name, runs in _rows(path):
-            if image not in sheets:
-                sheets[image] = tree.sheet(path, image)
-            if (sheet := sheets[image]) and runs not in ("", "-1"):
+            if image not in drawings:
+                drawings[image] = tree.drawing(path, image)
+            if (drawing := drawings[image]) and runs not in ("", "-1"):
                 with reading(path, f"{NAME} for {image}"):
                     numbers = np.array(runs.split(), np.int64)
                     if len(numbers) % 2:
                         raise ValueError("a start has no length")
-                    sheet.add_regions(name, *decode_runs(numbers[::2] - 1, numbers[1::2], sheet.shape))
-        yield from filter(None, sheets.values())
-        listed = {Path(image).stem.casefold() for image in sheets}
-        folders = {sheet.image.parent for sheet in sheets.values() if sheet}
+                    drawing.add_regions(name, *decode_runs(numbers[::2] - 1, numbers[1::2], drawing.shape))
+        yield from filter(None, drawings.values())
+        listed = {Path(image).stem.casefold() for image in drawings}
+        folders = {drawing.image.parent for drawing in drawings.values() if drawing}
         for other in tree.images:
             if other.parent in folders and other.stem.casefold() not in listed:
-                yield from filter(None, [tree.blank_sheet(path, other)])
+                yield from filter(None, [tree.blank_drawing(path, other)])
 
 
 def _rows(path: Path) -> Iterator[tuple[str, str, str]]:

@@ -15,7 +15,7 @@ from coilsight.io.annotations.dataset import Label
 
 
 @dataclass
-class Sheet:
+class Drawing:
     """The labels that one file gives to one image, collected shape by shape and clipped to the image."""
 
     image: Path
@@ -119,6 +119,14 @@ def decode_runs(
     np.add.at(steps, starts - first_col * height, 1)
     np.add.at(steps, stops - first_col * height, -1)
     return (steps[:-1].cumsum(dtype=np.int32) > 0).reshape(-1, height).T, 0, first_col
+
+
+def decode_counts(counts: Any, shape: tuple[int, int]) -> tuple[np.ndarray, int, int]:
+    """As `decode_runs`, from the lengths of stretches that are by turns clear and set."""
+    counts = np.array(counts, np.int64)
+    if counts.sum() != math.prod(shape):
+        raise ValueError(f"a mask's run lengths cover {counts.sum():,} pixels, not its {math.prod(shape):,}")
+    return decode_runs((counts.cumsum() - counts)[1::2], counts[1::2], shape)
 
 
 def _points(values: Any) -> np.ndarray:

@@ -17,10 +17,9 @@ from xml.etree import ElementTree
 from coilsight.errors import InputError
 from coilsight.files import read_text
 from coilsight.geometry import PixelSize
-from coilsight.io.annotations.shapes import Sheet
+from coilsight.io.annotations.shapes import Drawing
 from coilsight.io.images import IMAGE_SUFFIXES, image_shape, natural_key
-
-MAX_LABEL_BYTES = 1 << 30
+from coilsight.limits import MAX_LABEL_BYTES, check_nesting, too_deep
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("val", "valid", "validation"), "val"
@@ -44,9 +43,25 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+    except RecursionError as error:
+        raise too_deep(path) from error
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else f"{error!s:.200}"
         raise InputError(f"{path} is not valid {kind}: {cause}; correct the file or remove it") from error
+
+
+def listed(table: dict[str, Any], key: str) -> list[Any]:
+    """The list under a key of a JSON object. An empty text or object in its place would pass for no labels."""
+    if not isinstance(table[key], list):
+        raise ValueError(f"'{key}' must be a list, not {table[key]!r:.40}")
+    return table[key]
+
+
+def class_name(value: Any) -> str:
+    """A class that a JSON file gives as text or as a whole number."""
+    if type(value) not in (str, int):
+        raise ValueError(f"a class must have a name, not {value!r:.40}")
+    return str(value)
 
 
 def read_label_text(path: Path) -> str:
@@ -118,8 +133,8 @@ class Tree:
         best = max(scores.values(), default=None)
         return [path for path, score in scores.items() if score == best]
 
-    def sheet(self, source: Path, *names: str, size: tuple[Any, Any] = (0, 0)) -> Sheet | None:
-        """An empty sheet for the image that `source` calls by one of `names`, tried in order.
+    def drawing(self, source: Path, *names: str, size: tuple[Any, Any] = (0, 0)) -> Drawing | None:
+        """An empty drawing for the image that `source` calls by one of `names`, tried in order.
 
         `size` is the height and width that the labels were drawn on, where the file states them.
         What cannot be used is noted under `problems` and gives None.
@@ -128,10 +143,10 @@ class Tree:
         if image is None:
             self.problems["labels have no image, and were left out"].append(f"'{names[0]}' in {source}")
             return None
-        return self.blank_sheet(source, image, size)
+        return self.blank_drawing(source, image, size)
 
-    def blank_sheet(self, source: Path, image: Path, size: tuple[Any, Any] = (0, 0)) -> Sheet | None:
-        """As `sheet`, for an image that is already known."""
+    def blank_drawing(self, source: Path, image: Path, size: tuple[Any, Any] = (0, 0)) -> Drawing | None:
+        """As `drawing`, for an image that is already known."""
         try:
             shape = image_shape(image)
         except InputError as error:
@@ -145,7 +160,7 @@ class Tree:
                 f"{image} is {shape[1]} x {shape[0]} but {source} is for {width} x {height}"
             )
             return None
-        return Sheet(image, shape, source)
+        return Drawing(image, shape, source)
 
     @cached_property
     def json_files(self) -> dict[Path, Any]:
@@ -155,6 +170,7 @@ class Tree:
             if (text := read_label_text(path)).strip():
                 with reading(path, "JSON"):
                     parsed[path] = json.loads(text)
+                check_nesting(parsed[path], path)
         return parsed
 
     @cached_property
@@ -163,10 +179,15 @@ class Tree:
         parsed = {}
         for path in self.with_suffix(".xml"):
             if text := read_label_text(path).strip():
+                if "<!ENTITY" in text:
+                    raise InputError(
+                        f"{path} declares XML entities, which can expand without end; remove them"
+                    )
                 try:
                     parsed[path] = ElementTree.fromstring(text)
                 except ElementTree.ParseError as error:
                     raise InputError(f"{path} is not valid XML: {error}; correct or remove it") from error
+                check_nesting(parsed[path], path)
         return parsed
 
     def find_image(self, source: Path, name: str) -> Path | None:

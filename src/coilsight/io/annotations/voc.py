@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from coilsight.io.annotations.shapes import Sheet
+from coilsight.io.annotations.shapes import Drawing
 from coilsight.io.annotations.tree import Tree, reading
 
 NAME = "Pascal VOC"
 
 
-def read(tree: Tree) -> Iterator[Sheet]:
-    """A sheet for each `<annotation>` file."""
+def read(tree: Tree) -> Iterator[Drawing]:
+    """A drawing for each `<annotation>` file."""
     for path, root in tree.xml_files.items():
         if root.tag != "annotation":
             continue
         with reading(path, NAME):
             size = root.findtext("size/height", "").strip(), root.findtext("size/width", "").strip()
             # The file's own name comes first: <filename> goes stale when images are renamed.
-            if sheet := tree.sheet(path, path.stem, root.findtext("filename", ""), size=size):
-                for item in root.iterfind("object"):
+            if drawing := tree.drawing(path, path.stem, root.findtext("filename", ""), size=size):
+                for item in root.iter("object"):
                     left, right = sorted(_number(item, tag) for tag in ("xmin", "xmax"))
                     top, bottom = sorted(_number(item, tag) for tag in ("ymin", "ymax"))
-                    sheet.add_box(_text(item, "name"), [left - 1, top - 1, right, bottom])
-                yield sheet
+                    drawing.add_box(_text(item, "name"), [left - 1, top - 1, right, bottom])
+                yield drawing
 
 
 def _number(item: Element, tag: str) -> float:

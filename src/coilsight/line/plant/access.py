@@ -7,9 +7,8 @@ from pydantic import Field, model_validator
 
 from coilsight.errors import InputError
 from coilsight.files import read_text
+from coilsight.limits import MAX_SETTINGS_BYTES
 from coilsight.line.sources.protocol import FilePath, Section
-
-MAX_SECRET_BYTES = 1 << 20
 
 
 def is_loopback(host: str) -> bool:
@@ -36,7 +35,7 @@ class Login(Section):
         """The one line of `password_file`, without the spaces around it."""
         if self.password_file is None:
             return None
-        lines = read_text(self.password_file, max_bytes=MAX_SECRET_BYTES).strip().splitlines()
+        lines = read_text(self.password_file, max_bytes=MAX_SETTINGS_BYTES).strip().splitlines()
         if len(lines) != 1:
             raise InputError(f"{self.password_file} has {len(lines)} lines; it must hold the password alone")
         return lines[0]
