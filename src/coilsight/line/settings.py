@@ -148,8 +148,8 @@ class LineSettings(Section):
 
     @field_validator("database")
     @classmethod
-    def _file_beside(cls, database: str) -> str:
-        return database if "://" in database else str(beside_file(Path(database)))
+    def _file_beside(cls, database: str | None) -> str | None:
+        return database if database is None or "://" in database else str(beside_file(Path(database)))
 
     @model_validator(mode="after")
     def _consistent(self) -> "LineSettings":

@@ -1,14 +1,24 @@
-"""The state of one connection to the plant."""
+"""What the links to the plant share: their timing, the line's inputs, and the state of a connection."""
 
 import logging
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from coilsight.line.inputs import Input
+
+if TYPE_CHECKING:
+    from coilsight.line.signals import Signals
 
 RETRY_S = 1.0
 TIMEOUT_S = 5.0
 """For each request, and for the last words when the line stops."""
 
 _log = logging.getLogger(__name__)
+
+
+def plc_inputs(signals: "Signals") -> dict[str, Input[Any]]:
+    """The line's inputs, by their keys in `[plc]`."""
+    return {"coil_id": signals.coil_id, "speed": signals.speed_m_s, "weld": signals.weld}
 
 
 class Health:

@@ -59,9 +59,7 @@ class MqttLink:
                 client.connect(self._settings.host, self._port, self._settings.keepalive_s)
                 self._await(client, [None])
                 self._serve(client)
-            except (
-                Exception
-            ) as error:  # Whatever it was, the messages are safe, and the next try may succeed.
+            except Exception as error:  # The messages are safe, and the next try may succeed.
                 self.health.set(getattr(error, "strerror", None) or str(error) or type(error).__name__)
             finally:
                 if connection := client.socket():

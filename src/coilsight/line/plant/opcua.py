@@ -41,6 +41,7 @@ class OpcUa:
             target=lambda: asyncio.run(self._run()), name="line OPC UA", daemon=True
         )
         line.on_alarm(lambda alarm: self._set(self._news))
+        line.on_coil(lambda coil: self._set(self._news))
 
     def start(self) -> None:
         """Returns once the server listens. The PLC need not be there."""

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from coilsight.line.inputs import Input
+from coilsight.line.plant.link import plc_inputs
 from coilsight.line.records import ACTIONS, Alarm
 from coilsight.store.database import StoreError
 from coilsight.store.store import Store
@@ -113,15 +113,10 @@ class Outputs:
 
     def _inputs_stale(self) -> bool:
         """An input that the PLC has never sent is stale too."""
-        signals, plc = self._line.signals, self._line.settings.plc
-        inputs: dict[str, Input[Any]] = {
-            "coil_id": signals.coil_id,
-            "speed": signals.speed_m_s,
-            "weld": signals.weld,
-        }
+        plc = self._line.settings.plc
         return any(
             each.fresh is None
-            for name, each in inputs.items()
+            for name, each in plc_inputs(self._line.signals).items()
             if each.last is not None or (plc and getattr(plc, name))
         )
 

@@ -12,9 +12,8 @@ from asyncua import Client, Node, ua
 from asyncua.crypto import security_policies
 
 from coilsight.errors import InputError
-from coilsight.line.inputs import Input
 from coilsight.line.plant.identity import read_certificate, read_identity
-from coilsight.line.plant.link import RETRY_S, TIMEOUT_S, Health
+from coilsight.line.plant.link import RETRY_S, TIMEOUT_S, Health, plc_inputs
 from coilsight.line.plant.outputs import OUTPUTS, Outputs, Value
 from coilsight.line.plant.plc_writer import PlcWriter
 from coilsight.line.plant.settings import SPEED_UNITS, PlcSettings
@@ -96,9 +95,8 @@ class PlcLink:
         inputs = {name: _node(client, each, namespaces) for name, each in self._inputs.items()}
         outputs = {name: _node(client, each, namespaces) for name, each in self._outputs.items()}
         writer = PlcWriter(client, outputs)
-        if (
-            self._result_id is None and "result_id" in outputs
-        ):  # The PLC knows how far an earlier run had got.
+        # The PLC knows how far an earlier run had got.
+        if self._result_id is None and "result_id" in outputs:
             (reading,) = await client.read_attributes([outputs["result_id"]])
             self._result_id = (reading.Value and reading.Value.Value) or None
         stopping = False
@@ -122,12 +120,7 @@ class PlcLink:
 
     def _take(self, readings: Mapping[str, ua.DataValue]) -> list[str]:
         """Pass the good readings to the line, and mark the others stale. Returns what is wrong."""
-        signals, faults = self._signals, []
-        inputs: dict[str, Input[Any]] = {
-            "weld": signals.weld,
-            "coil_id": signals.coil_id,
-            "speed": signals.speed_m_s,
-        }
+        faults = []
         for name, reading in readings.items():
             try:
                 if reading.StatusCode and not reading.StatusCode.is_good():
@@ -136,9 +129,9 @@ class PlcLink:
             except InputError as error:
                 faults.append(f"{name} ({getattr(self._settings, name)}): {error}")
                 if name == "heartbeat":
-                    signals.expire()
+                    self._signals.expire()
                     break
-                inputs[name].expire()
+                plc_inputs(self._signals)[name].expire()
         return faults
 
     def _set(self, name: str, value: Any) -> None:

@@ -18,6 +18,14 @@ _FITTING = {
     float: ("Float", "Double"),
     str: ("String",),
 }
+_NODE_FAULTS = (
+    ua.uaerrors.BadNodeIdUnknown,
+    ua.uaerrors.BadNodeIdInvalid,
+    ua.uaerrors.BadAttributeIdInvalid,
+    ua.uaerrors.BadUserAccessDenied,
+    ua.uaerrors.BadNotReadable,
+)
+"""What concerns one node, and not the connection."""
 
 
 class PlcWriter:
@@ -31,9 +39,8 @@ class PlcWriter:
         self._rewrite_at = 0.0
 
     async def write(self, values: Mapping[str, Value]) -> None:
-        if (
-            time.monotonic() >= self._rewrite_at
-        ):  # A PLC's program may be loaded anew while its server stays up.
+        # A PLC's program may be loaded anew while its server stays up.
+        if time.monotonic() >= self._rewrite_at:
             self._written, self._rewrite_at = {}, time.monotonic() + _REWRITE_S
             for name in self._nodes.keys() - self._types.keys():
                 await self._learn_type(name)
@@ -48,7 +55,7 @@ class PlcWriter:
     async def _learn_type(self, name: str) -> None:
         try:
             kind = await self._nodes[name].read_data_type_as_variant_type()
-        except (ua.uaerrors.BadNodeIdUnknown, ua.uaerrors.BadAttributeIdInvalid) as error:
+        except _NODE_FAULTS as error:
             self._fault(name, type(error).__name__)
             return
         fitting = _FITTING[type(OUTPUTS[name])] + (

@@ -3,15 +3,14 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from coilsight.errors import CoilsightError, InputError
 from coilsight.line.intake import frames_lost
 from coilsight.line.plant.pixel_formats import unpack
 from coilsight.line.plant.settings import EncoderSettings, PylonSettings
-from coilsight.line.sources.protocol import CameraFrame
+from coilsight.line.sources.protocol import CameraFrame, missing_rows
 
 _DEVICE_CLASSES = {
     "gige": "BaslerGigEDeviceClass",
@@ -107,8 +106,7 @@ class PylonSource:
 
     def _unseen(self, rows: int, reason: str) -> CameraFrame:
         self._number += 1
-        nothing = np.empty((rows, 0), np.uint8)
-        return CameraFrame(nothing, frame_id=self._number, valid_rows=0, trouble=reason, live=True)
+        return replace(missing_rows(rows, reason), frame_id=self._number, live=True)
 
 
 class _Count:

@@ -1,5 +1,6 @@
 """The plant's sections of the line's TOML file. See docs/cameras.md, docs/opcua.md and docs/mqtt.md."""
 
+from collections import Counter
 from ipaddress import IPv4Address
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -141,6 +142,10 @@ class PlcSettings(Endpoint):
             raise ValueError(f"speed needs its speed_unit, one of {', '.join(SPEED_UNITS)}")
         if not (self.coil_id or self.speed or self.weld or self.write):
             raise ValueError("name a node as coil_id, speed or weld, or one to write")
+        read = filter(None, (self.coil_id, self.speed, self.weld, self.heartbeat))
+        for node, uses in Counter([*set(read), *self.write.values()]).items():
+            if uses > 1:  # The line would take its own heartbeat for the PLC's.
+                raise ValueError(f"the node '{node}' is named twice; each output needs a node of its own")
         return self
 
 

@@ -4,7 +4,9 @@ import os
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -13,13 +15,24 @@ from pydantic import Field
 
 from coilsight.errors import InputError
 from coilsight.io.images import is_image, natural_key, read_image
-from coilsight.line.sources.protocol import CameraFrame, CoilStart, FilePath, Mounting, Section, Source
-from coilsight.line.sources.replay import missing_rows
+from coilsight.io.sources import as_text
+from coilsight.line.sources.protocol import (
+    CameraFrame,
+    CoilStart,
+    FilePath,
+    Mounting,
+    Section,
+    Source,
+    missing_rows,
+)
 
 _POLL_S = 0.02
 _CLOCK_GRAIN_S = 2.5
 """Some file systems keep times to two seconds, so a folder that changed more recently is listed again."""
 _LEAST_TIMESTAMP = 10**9
+_GAPS_KEPT = 16
+_CLOCK = re.compile(r"([0-9]{8}[_T -][0-9]{4}|[0-9]{4}-[0-9]{2}-[0-9]{2})[0-9_Thms .:-]*$")
+"""A date, and perhaps a time, at the end of a name."""
 _POSITION = re.compile(r"(?:^|[_ -])([0-9]+(?:\.[0-9]+)?)mm$", re.IGNORECASE)
 
 
@@ -85,25 +98,25 @@ class FolderSettings(Section):
         return partial(self._frames, Watch(self.path, existing=self.existing))
 
     def _frames(self, watch: Watch, stop: threading.Event) -> Iterator[CameraFrame | CoilStart]:
-        folder, usual_rows, count, number = self.path, 0, 0, None
+        folder, usual_rows, counter = self.path, 0, _Counter()
         while not stop.wait(_POLL_S):
-            files = watch.new_files()
+            # The running coil's last frames come before those of a new one, whichever name sorts first.
+            files = sorted(watch.new_files(), key=lambda path: path.parent != folder)
             for place, path in enumerate(files):
-                before, (number, position_m) = number, _named(path)
+                number, position_m = _named(path)
                 if path.parent != folder:
-                    folder, before = path.parent, None
+                    folder = path.parent
+                    counter.start_afresh()
                     if folder != self.path:
-                        yield CoilStart(os.fsencode(folder.name).decode(errors="replace"), position_m)
-                # Numbers start afresh with each coil, so the line is given a count that runs on.
-                count += max(number - before, 1) if number is not None and before is not None else 1
+                        yield CoilStart(as_text(folder.name), position_m)
+                if not counter.take(number):
+                    continue
                 if usual_rows and len(files) - place > self.max_waiting:
                     frame = missing_rows(usual_rows, "inspection fell behind")
                 else:
                     frame = self._read(path, usual_rows, stop)
                 usual_rows = len(frame.pixels)
-                yield CameraFrame(
-                    frame.pixels, position_m, count, frame.valid_rows, frame.trouble, keep=True, can_wait=True
-                )
+                yield replace(frame, position_m=position_m, frame_id=counter.count, keep=True, can_wait=True)
 
     def _read(self, path: Path, usual_rows: int, stop: threading.Event) -> CameraFrame:
         """A file that does not decode may still be being written."""
@@ -116,10 +129,37 @@ class FolderSettings(Section):
                     return missing_rows(usual_rows, str(error))
 
 
+class _Counter:
+    """A count of frames that runs on, from the numbers in file names, which start afresh with each coil."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._number: int | None = None
+        self._skipped: deque[range] = deque(maxlen=_GAPS_KEPT)
+
+    def start_afresh(self) -> None:
+        self._number = None
+        self._skipped.clear()
+
+    def take(self, number: int | None) -> bool:
+        """Count a file, unless it is so late that its rows are a gap already, and would shift all that follow."""
+        step = 1
+        if number is not None and self._number is not None:
+            if any(number in skipped for skipped in self._skipped):
+                return False
+            step = max(number - self._number, 1)
+            if step > 1:
+                self._skipped.append(range(self._number + 1, number))
+            elif number < self._number:  # The camera's counter wrapped, or was reset.
+                self._skipped.clear()
+        self.count, self._number = self.count + step, number
+        return True
+
+
 def _named(path: Path) -> tuple[int | None, float | None]:
     """The frame number and the position in metres that a file's name gives."""
     if position := _POSITION.search(path.stem):
         return None, float(position[1]) / 1000
     digits = re.search(r"[0-9]+$", path.stem)
-    is_clock = re.search(r"[0-9]{8}[_T -][0-9]{4}|[0-9]{4}-[0-9]{2}-[0-9]{2}", path.stem)
+    is_clock = _CLOCK.search(path.stem)
     return int(digits[0]) if digits and not is_clock and int(digits[0]) < _LEAST_TIMESTAMP else None, None

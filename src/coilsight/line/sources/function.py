@@ -1,5 +1,6 @@
 """A source that the user has written, named in the TOML file."""
 
+import inspect
 import runpy
 from typing import Literal
 
@@ -25,4 +26,10 @@ class FunctionSettings(Section):
             raise InputError(f"cannot run {self.file}: {type(error).__name__}: {error}") from error
         if not callable(function):
             raise InputError(f"{self.file} has no function '{self.function}'")
+        try:
+            inspect.signature(function).bind("stop", **self.options)
+        except TypeError as error:
+            raise InputError(
+                f"{self.file}: {self.function}(stop, **options) cannot be called: {error}"
+            ) from error
         return lambda stop: function(stop, **self.options)

@@ -5,6 +5,7 @@
 ...         yield CameraFrame(camera.grab(), position_m=encoder.metres())
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
@@ -16,6 +17,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from coilsight.geometry import PixelSize
+from coilsight.io.toml import BACKSLASH_HINT
 
 Side = Literal["top", "bottom", "both"]
 
@@ -45,6 +47,11 @@ class CameraFrame:
     keep: bool = False
     can_wait: bool = False
     live: bool = False
+
+
+def missing_rows(rows: int, reason: str) -> CameraFrame:
+    """A frame that stands for rows which were not seen."""
+    return CameraFrame(np.empty((rows, 0), np.uint8), valid_rows=0, trouble=reason)
 
 
 class CoilStart(NamedTuple):
@@ -82,7 +89,9 @@ FOLDER: ContextVar[Path | None] = ContextVar("folder", default=None)
 
 def beside_file(path: Path) -> Path:
     """Where a path in the TOML file points."""
-    return (FOLDER.get() or Path()) / path.expanduser()
+    if min(str(path)) < " ":
+        raise ValueError(f"{str(path)!r} holds a control code; {BACKSLASH_HINT}")
+    return (FOLDER.get() or Path()) / os.path.expanduser(path)  # noqa: PTH111 (Path raises on a name such as ~old)
 
 
 FilePath = Annotated[Path, AfterValidator(beside_file)]

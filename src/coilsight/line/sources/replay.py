@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Literal, NamedTuple
 
-import numpy as np
 from pydantic import Field
 
 from coilsight.errors import InputError
@@ -15,7 +14,15 @@ from coilsight.io.images import image_files
 from coilsight.io.sources import find_coils
 from coilsight.io.strips import StripFiles
 from coilsight.line.sources.pacing import Pace
-from coilsight.line.sources.protocol import CameraFrame, CoilStart, FilePath, Mounting, Section, Source
+from coilsight.line.sources.protocol import (
+    CameraFrame,
+    CoilStart,
+    FilePath,
+    Mounting,
+    Section,
+    Source,
+    missing_rows,
+)
 
 
 class _Recorded(NamedTuple):
@@ -75,8 +82,3 @@ class ReplaySettings(Section):
                     yield CameraFrame(pixels[start : start + self.frame_rows])
         if rows > strip.rows:
             yield missing_rows(rows - strip.rows, "not recorded")
-
-
-def missing_rows(rows: int, reason: str) -> CameraFrame:
-    """A frame that stands for rows which could not be read."""
-    return CameraFrame(np.empty((rows, 0), np.uint8), valid_rows=0, trouble=reason, can_wait=True)
