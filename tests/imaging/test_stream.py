@@ -208,3 +208,31 @@ def test_frames_out_of_order_and_after_the_end_are_refused():
     stream.finish()
     with pytest.raises(InputError, match="finished"):
         stream.feed(frame)
+
+
+@pytest.mark.parametrize("blur_px", [1, 200])
+def test_a_lamp_that_fails_over_part_of_the_width_leaves_a_gap_until_it_is_back(blur_px):
+    scene = np.full((3072, 1024), 120.0)
+    scene[1024:2048] *= np.clip((600 - np.arange(1024)) / blur_px, 0.02, 1)
+    for rows in (3072, 100):
+        assert gaps(run(cut(noisy(scene), rows))[0]) == [(1024, 2048, "part of the width dark")]
+
+
+def test_a_strip_that_arrives_late_or_tapers_leaves_no_gap():
+    rows, cols = np.ogrid[:4096, :1024]
+    scene = np.where(abs(cols - 512) < 300 - np.maximum(rows - 1024, 0) / 15, 130.0, 25)
+    scene[:512] = 25
+    assert gaps(run(noisy(scene, 0.5))[0]) == []
+
+
+def test_nothing_but_noise_is_a_gap_under_the_default_threshold():
+    snow = np.random.default_rng(0).integers(0, 256, (1000, 512), np.uint8)
+    assert gaps(run(snow)[0]) == [(0, 1000, "noise")]
+    assert run(noisy(np.full((1000, 512), 120.0), 25))[1].coverage == 1
+
+
+def test_saturation_is_noticed_at_once_where_a_dim_head_hid_the_bit_depth():
+    image = noisy(np.full((2500, 512), 500.0), 6, dtype=np.uint16)
+    image[1024:1700] = 4095
+    found, stream = run(image)
+    assert (gaps(found), stream.bits) == ([(1024, 1700, "saturated")], 12)

@@ -112,3 +112,19 @@ def test_real_strip_edges_are_found_and_dark_steel_is_not_cut_off(data):
     assert widths == pytest.approx([1581, 1600, 1150, 1600, 1600, 1108, 1600, 1600], abs=5)
     narrowed = [width(path) < 195 for path in sorted(data.glob("neu-det/train/images/*"))[::6]]
     assert np.mean(narrowed) < 0.02
+
+
+@pytest.mark.parametrize(("top", "bottom"), [(50, 150), (0, 40), (120, 200)])
+@pytest.mark.parametrize("flipped", [False, True])
+def test_a_black_patch_on_the_side_of_a_small_image_is_one_whole_defect(top, bottom, flipped):
+    scene = np.full((200, 200), 130.0)
+    scene[top:bottom, :50] = 4
+    table = run(noisy(scene[:, ::-1] if flipped else scene))[0].defects
+    assert table["area_px"].to_list() == pytest.approx([50 * (bottom - top)], rel=0.06)
+
+
+def test_a_small_image_keeps_a_border_that_runs_its_whole_length():
+    scene = np.full((200, 200), 130.0)
+    scene[:, :50] = 4
+    found, stream = run(noisy(scene))
+    assert (len(found), stream.edges_px) == (0, (50, 200))

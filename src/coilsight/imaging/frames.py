@@ -9,8 +9,7 @@ from coilsight.errors import InputError
 from coilsight.imaging.light import apply_gain
 from coilsight.imaging.rows import Pixels
 from coilsight.imaging.survey import bits_needed
-
-MAX_WIDTH_PX = 1 << 17
+from coilsight.limits import MAX_WIDTH_PX
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from coilsight.imaging.finder import CELL_PX, DARK, SATURATED, SEEN
@@ -9,6 +10,9 @@ from coilsight.imaging.intrinsics import helper, row_at
 from coilsight.imaging.rows import Pixels
 
 Floats = NDArray[np.float32]
+
+DARK_SHARE = 0.15
+"""A row or cell below this share of the strip's grey level is unlit."""
 
 _PROBES = 8
 _LEVEL_CELLS = 32
@@ -19,11 +23,17 @@ _NOISE_GROWTH = 1.5
 _LEAST_NOISE_SHARE = 0.004
 
 
+@register_jitable
+def saturation_level(full: int) -> int:
+    """The least grey level that counts as saturated. 12 bits shifted into 16 stop just short of `full` scale."""
+    return full - (full >> 8)
+
+
 @njit(cache=True, nogil=True)
 def judge_rows(addresses: NDArray[np.int64], like: Pixels, dark: int, full: int) -> NDArray[np.uint8]:
     """Mark rows with next to nothing above `dark`, and rows whose lit part is nearly all at `full` scale."""
     width = len(like)
-    clipped = full - (full >> 8)
+    clipped = saturation_level(full)
     state = np.empty(len(addresses), np.uint8)
     probe = _PROBES // 2
     for r in range(len(addresses)):
@@ -143,7 +153,7 @@ def smooth_cells(
     on_strip = np.empty(cells, np.int64)
     count = 0
     for cell in range(cells):
-        if grey_levels[cell] < 0.15 * level:
+        if grey_levels[cell] < DARK_SHARE * level:
             continue
         for strand in range(len(strands)):
             first = max(min(cell * CELL_PX, width - CELL_PX), 0)
@@ -190,7 +200,7 @@ def smooth_cells(
 def apply_gain(frame: Pixels, gain: Floats, full: int) -> Pixels:
     """Multiply each column by its gain. Saturated pixels stay as they are, so that they are still noticed."""
     corrected = np.empty(frame.shape, frame.dtype)
-    clipped = full - (full >> 8)
+    clipped = saturation_level(full)
     for r in range(len(frame)):
         for c in range(len(gain)):
             value = frame[r, c]

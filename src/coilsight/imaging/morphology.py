@@ -3,12 +3,10 @@
 import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numpy.typing import NDArray
 
 from coilsight.imaging.edge_pass import Words
 from coilsight.imaging.intrinsics import bit_count, helper, inner
-
-Longs = NDArray[np.int64]
+from coilsight.imaging.labelling import Longs
 
 _1, _2, _62, _63 = (np.uint64(n) for n in (1, 2, 62, 63))
 

@@ -13,11 +13,13 @@ Ints = NDArray[np.int32]
 SMOOTHING_ROWS = 64
 """An edge is the running median of this many rows on either side; shorter notches are cracks."""
 
+WANDER_PX_PER_ROW = 0.25
+"""An edge that moves inward no faster than this is followed, however briefly."""
+
 MAX_STRANDS = 64
 _MIN_STRAND_PX = 24
 _MIN_LANE_PX = 6
 _LANE_DRIFT_PX = 48
-_WANDER_PX_PER_ROW = 0.25
 _PROFILE_PX = 20
 _LEAST_MARGIN_PX = 4
 
@@ -117,9 +119,9 @@ def _smooth(depths: Ints, limit: int) -> Ints:
     gentle = np.empty(height, np.float32)
     reached = float(edge[0])
     for r in range(height):
-        reached = gentle[r] = min(reached + _WANDER_PX_PER_ROW, float(depths[r]))
+        reached = gentle[r] = min(reached + WANDER_PX_PER_ROW, float(depths[r]))
     for r in range(height - 1, -1, -1):
-        reached = min(reached + _WANDER_PX_PER_ROW, float(gentle[r]))
+        reached = min(reached + WANDER_PX_PER_ROW, float(gentle[r]))
         edge[r] = max(edge[r], int(reached))
     return edge
 
