@@ -2,7 +2,8 @@ import polars as pl
 import pytest
 from support.coils import coils, defects, spec, verdict
 
-from coilsight import InputError, grade
+from coilsight import CostMatrix, InputError, grade
+from coilsight.grading.classes import decide_again
 from coilsight.io.specs import read_standard
 
 HOLE = {"class": "hole"}
@@ -257,3 +258,36 @@ def test_pandas_tables_work_too(panels):
     assert grade(table, panels, coils=pd.DataFrame(coils().to_dicts())).verdicts["verdict"].to_list() == [
         "fail"
     ]
+
+
+def test_positions_across_in_metres_are_not_cropped_as_edge(panels):
+    table = defects(*({**HOLE, "cross_mm": metres} for metres in (0.2, 0.45, 0.6, 1.1)))
+    with pytest.warns(UserWarning, match="as if it were in metres"):
+        assert verdict(table, panels)["verdict"] == "hold"
+    at_the_edge = defects(*({**HOLE, "cross_mm": mm} for mm in (0.2, 0.45, 0.6, 5.0)))
+    assert verdict(at_the_edge, panels)["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(("to_m", "expected"), [(30.0, "pass"), (400.0, "hold")])
+def test_gaps_that_rule_out_the_stated_coverage_hold_the_coil(to_m, expected):
+    gaps = pl.DataFrame({"coil": ["A"], "side": "top", "from_m": 0.0, "to_m": to_m})
+    assert verdict(defects({}), spec(NO_HOLES, **KNOWN), gaps=gaps)["verdict"] == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ({"period_mm": 1800.0}, "fail"),
+        ({"repeating": "Yes"}, "fail"),
+        ({"period_mm": 0.0, "repeating": "no"}, "pass"),
+    ],
+)
+def test_a_train_that_another_system_reports_as_one_row_repeats(cells, expected):
+    rule = {"measure": "count", "where": {"repeating": True}, "max": 0}
+    assert verdict(defects(cells), spec(rule))["verdict"] == expected
+
+
+def test_deciding_again_gives_the_confidence_of_the_new_class():
+    table = defects({"confidence": 0.7, "p_stain": 0.7, "p_hole": 0.3})
+    decided = decide_again(table, CostMatrix(["stain", "hole"], [[0, 1], [50, 0]]))
+    assert decided.select("class", "confidence").row(0) == ("hole", 0.3)

@@ -20,7 +20,7 @@ def probability_columns(columns: list[str]) -> dict[str, str]:
 
 
 def decide_again(defects: pl.DataFrame, costs: CostMatrix, trained: Decision | None = None) -> pl.DataFrame:
-    """Replace `class` by the one of least expected cost; it is empty where the probabilities are not all there.
+    """Replace `class` and `confidence` by those of least expected cost; both are empty where a probability is.
 
     With the `trained` decision of the model that made the table, its budget of false alarms holds as well.
     """
@@ -41,4 +41,9 @@ def decide_again(defects: pl.DataFrame, costs: CostMatrix, trained: Decision | N
             )
         decided = np.einsum("ri,ij->rj", chances, costs.for_classes(classes).values).argmin(axis=1)
     names = pl.Series("class", [*classes, None], pl.String)
-    return defects.with_columns(names.gather(np.where(chances.sum(axis=1) >= 0.9, decided, len(classes))))
+    known = chances.sum(axis=1) >= 0.9
+    confidence = np.where(known, chances[np.arange(len(decided)), decided], np.nan)
+    return defects.with_columns(
+        names.gather(np.where(known, decided, len(classes))),
+        pl.Series("confidence", confidence, nan_to_null=True),
+    )

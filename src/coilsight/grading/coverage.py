@@ -12,6 +12,9 @@ from coilsight.grading.wording import figure
 
 FACES = ("top", "bottom")
 
+_MOST_CAMERAS = 8
+"""On one side. A gap leaves at least one camera's share of the width unseen."""
+
 
 @dataclass(frozen=True)
 class Sight:
@@ -87,12 +90,10 @@ def sight(
             continue
         longest, start, total, unsized = _gap_lengths(coils, gaps, face)
         share = np.divide(total, length, out=np.full(len(total), np.nan), where=length > 0)
-        # A stated coverage outranks the gaps' lengths, since a gap may span only one of several cameras.
-        short = (
-            no_coverage
-            & assume_inspected
-            & (unsized | (total > 0) & ~(share <= 1 - spec.min_coverage + 1e-12))
-        )
+        allowed = 1 - spec.min_coverage + 1e-12
+        short = no_coverage & assume_inspected & (unsized | (total > 0) & ~(share <= allowed))
+        # A gap may span only one of several cameras, so a stated coverage stands unless the gaps rule it out.
+        short |= ~unseen & (share > _MOST_CAMERAS * allowed)
         by_face[face] |= short
         for coil in np.flatnonzero(short).tolist():
             doubts[coil].append(

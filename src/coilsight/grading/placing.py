@@ -37,6 +37,13 @@ def _half_size(sets: DefectSets, column: str, per_unit: float) -> Floats:
     return sets.numbers(column) / (2 * per_unit)
 
 
+def _looks_like_metres(cross_mm: Floats, width_mm: Floats) -> bool:
+    """Whether many different positions all lie in the first thousandth of the width, where they would be cropped."""
+    return not (cross_mm > width_mm / 1000).any() and (
+        len(np.unique(cross_mm[(cross_mm > 0) & (width_mm > 0)])) >= _LEAST_SYSTEMATIC
+    )
+
+
 def place(sets: DefectSets, ignore: Ignore, running: bool = False) -> Placed:
     """Forget positions that lie outside their coil, and drop the defects that lie wholly in cropped strip.
 
@@ -73,6 +80,13 @@ def place(sets: DefectSets, ignore: Ignore, running: bool = False) -> Placed:
                 )
             centre = np.where(outside, np.nan, centre)
             sets = sets.replacing(**{axis: centre})
+        if axis == "cross_mm" and _looks_like_metres(centre, extent):
+            warnings.append(
+                f"cross_mm never exceeds {figure(np.nanmax(centre))}, as if it were in metres, so it is trusted "
+                "on no coil; check its unit (--columns, --profile)"
+            )
+            centre = np.full(len(centre), np.nan)
+            sets = sets.replacing(cross_mm=centre)
         growing = running and axis == "down_m"
         for margin, distance, settled in ((near, centre, True), (far, extent - centre, not growing)):
             if margin:

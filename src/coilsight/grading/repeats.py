@@ -28,6 +28,7 @@ _BUSY_LANE = 300
 _TRIAL_TURNS = 60
 _LEAST_MARKS = 5
 _CERTAIN = 40.0
+_DENIALS = ("false", "no", "n", "0", "0.0", "-")
 
 
 @dataclass(frozen=True)
@@ -260,6 +261,7 @@ def with_repeats(sets: DefectSets, real: Mask) -> DefectSets:
     """Add the columns `repeating` (true or false) and `period_mm` (0 if it does not), judged on the `real` rows.
 
     Where some defect has no position, it could complete a train, so the other defects' `false` is unknown too.
+    Other systems report a whole train as one row, so a row also repeats if the table's own columns say that it does.
     """
     defects = sets.keep(real)
     period = np.zeros(len(sets.rows))
@@ -267,5 +269,8 @@ def with_repeats(sets: DefectSets, real: Mask) -> DefectSets:
     period[((defects.count(unplaced) > 0) & (np.diff(defects.offsets) >= _LEAST_MARKS))[sets.owner]] = np.nan
     for each, rows in find_trains(defects).select("period_mm", "rows").iter_rows():
         period[defects.rows[rows]] = each
-    codes = np.where(np.isnan(period), -1, period > 0).astype(np.int32)
+    period = np.where(sets.numbers("period_mm") > 0, sets.numbers("period_mm"), period)
+    stated, words = sets.labels("repeating")
+    repeats = (period > 0) | np.array([*(word not in _DENIALS for word in words), False])[stated]
+    codes = np.where(repeats, 1, np.where(np.isnan(period), -1, 0)).astype(np.int32)
     return sets.replacing(period_mm=period, repeating=Labels(codes, ("false", "true")))

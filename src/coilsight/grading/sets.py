@@ -27,6 +27,11 @@ class Labels(NamedTuple):
     names: tuple[str, ...]
 
 
+def _gather(values: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """`values[rows]`, twice as fast for leaving out the check of bounds."""
+    return values.take(rows, mode="wrap")
+
+
 def numbers_of(table: pl.DataFrame, name: str) -> Floats:
     """A column as floats, with NaN for whatever is absent, empty or no finite number."""
     if name not in table.columns:
@@ -40,17 +45,19 @@ def labels_of(table: pl.DataFrame, name: str) -> Labels:
     """A column as codes, compared without regard to case or surrounding spaces."""
     if name not in table.columns:
         return Labels(np.full(table.height, -1, np.int32), ())
-    column = table[name].cast(pl.String)
-    keys = {text: name_key(text) for text in column.drop_nulls().unique() if text.strip()}
-    names = tuple(sorted(set(keys.values())))
+    categories = pl.Categories.random()
+    column = table[name].cast(pl.String).cast(pl.Categorical(categories))
+    keys = [name_key(text or "") for text in categories.to_series()]
+    names = tuple(sorted(set(keys) - {""}))
     places = {key: place for place, key in enumerate(names)}
-    return Labels(index_in(column, {text: places[key] for text, key in keys.items()}), names)
+    codes = np.array([places.get(key, -1) for key in keys] + [-1], np.int32)
+    return Labels(_gather(codes, column.to_physical().fill_null(len(keys)).to_numpy()), names)
 
 
 def index_in(column: pl.Series, places: dict[str, int]) -> NDArray[np.int32]:
     """Look each text up in `places`; -1 where it is not there."""
     found = column.cast(pl.Enum(list(places)), strict=False).to_physical().cast(pl.Int32).fill_null(-1)
-    return np.array([*places.values(), -1], np.int32).take(found.to_numpy())
+    return _gather(np.array([*places.values(), -1], np.int32), found.to_numpy())
 
 
 def offsets_of(sizes: NDArray[Any]) -> Ints:
@@ -64,16 +71,28 @@ def unit_mm(column: str) -> float:
 
 
 def _canonical_order(owner: NDArray[np.int32], along: Floats, content: pl.DataFrame) -> Ints:
-    """Rows by coil, then along it with unplaced ones last, then by a hash of their content."""
-    along = np.fmin(along, np.inf)
-    order = np.argsort(along)
-    order = order[np.argsort(owner[order].astype(np.min_scalar_type(owner.max(initial=0))), kind="stable")]
-    owner, along = owner[order], along[order]
-    follows = np.append(False, (along[1:] == along[:-1]) & (owner[1:] == owner[:-1]))[: len(order)]
-    if content.width and follows.any():
+    """Rows by coil, then along it with unplaced ones last, then by a hash of their content.
+
+    Coil, rounded position and row share one integer, which sorts several times as fast as two keys with their
+    indices. The few rows that the rounding cannot part are then sorted exactly.
+    """
+    row_bits = len(owner).bit_length()
+    place_bits = min(63 - row_bits - int(owner.max(initial=0)).bit_length(), 52)
+    last_place = 2.0**place_bits - 1
+    low, high = np.fmin.reduce(along, initial=0) / 2, np.fmax.reduce(along, initial=1) / 2
+    keys = np.fmin((along / 2 - low) * (last_place / (high - low)), last_place).astype(np.int64)
+    keys |= owner.astype(np.int64) << place_bits
+    keys <<= row_bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    order = keys & ((1 << row_bits) - 1)
+    keys >>= row_bits
+    follows = np.append(False, keys[1:] == keys[:-1])[: len(order)]
+    if follows.any():
         tied = np.flatnonzero(follows | np.roll(follows, -1))
-        hashes = content[order[tied]].hash_rows().to_numpy()
-        order[tied] = order[tied[np.lexsort((hashes, np.cumsum(~follows[tied])))]]
+        rows = order[tied]
+        hashes = content[rows].hash_rows().to_numpy() if content.width else rows
+        order[tied] = rows[np.lexsort((hashes, along[rows], keys[tied]))]
     return order
 
 
@@ -143,9 +162,9 @@ class DefectSets:
             elif name == "from_tail_m":
                 values = self.length_m[self.owner] - self.numbers("down_m")
             elif isinstance(self.source, DefectSets):
-                values = self.source.numbers(name).take(self.rows)
+                values = _gather(self.source.numbers(name), self.rows)
             else:
-                values = numbers_of(self.source, name).take(self.rows)
+                values = _gather(numbers_of(self.source, name), self.rows)
             self.known["numbers", name] = values
         return self.known["numbers", name]
 
@@ -154,7 +173,7 @@ class DefectSets:
         if ("labels", name) not in self.known:
             source = self.source
             codes, names = source.labels(name) if isinstance(source, DefectSets) else labels_of(source, name)
-            self.known["labels", name] = Labels(codes.take(self.rows), names)
+            self.known["labels", name] = Labels(_gather(codes, self.rows), names)
         return self.known["labels", name]
 
     @property

@@ -1,5 +1,6 @@
 """A learned model that stands in for a specification."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,10 +40,14 @@ class CoilModel:
         for measure in self.measures():
             for what, coils in unknowns(measure, sets, np.ones(len(sets.rows), bool)).items():
                 doubts[f"{what} is unknown"] = doubts.get(f"{what} is unknown", False) | coils
-        codes, names = sets.labels("class")
-        for code, name in enumerate(names if self.spec.other_classes else ()):
-            if name not in self.spec.other_classes:
-                doubts[f"it never saw the class {name}"] = sets.count(codes == code) > 0
+        seen: dict[str, Sequence[str]] = {"class": self.spec.other_classes}
+        if isinstance(self.scorer, Encoder):
+            seen = {**self.scorer.encoding.columns.texts, **seen}
+        for column, values in seen.items():
+            codes, names = sets.labels(column)
+            for code, name in enumerate(names if values else ()):
+                if name not in values:
+                    doubts[f"it never saw the {column} {name}"] = sets.count(codes == code) > 0
         return doubts
 
     def findings(self, sets: DefectSets, partial: Mask) -> pl.DataFrame:
