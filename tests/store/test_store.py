@@ -270,3 +270,21 @@ def test_what_is_no_store_is_named_without_its_password(tmp_path):
     with pytest.raises(InputError, match="cannot be a store") as refused:
         Store("mysql://me:secret@127.0.0.1/db")
     assert "secret" not in str(refused.value)
+
+
+def test_small_blocks_whose_columns_and_types_change_come_back_the_same_once_merged(store):
+    parts = [
+        defect_table(3, first=1 + 3 * number).with_columns(
+            maker=pl.lit(f"maker {number}").cast(pl.Categorical),
+            note=pl.lit("a remark that is too long to lie within its view " + str(number)),
+            extra=pl.lit(number, pl.Int32 if number // 10 % 2 else pl.Float64),
+        )
+        for number in range(40)
+    ]
+    store.coils.begin("a", "C1")
+    for part in parts:
+        store.coils.record("a", defects=part)
+    expected = pl.concat(parts, how="vertical_relaxed")
+    assert_frame_equal(store.defects.table("a"), expected)
+    store.coils.finish("a")
+    assert_frame_equal(store.defects.table("a"), expected)

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from coilsight import schema
 from coilsight.errors import InputError
 from coilsight.store.database import Database, NotFoundError, Row, new_id, rows_of
-from coilsight.store.defects import BLOCK_ROWS, block_rows, class_counts, read_blocks
+from coilsight.store.defects import block_rows, class_counts, compact
 from coilsight.store.outbox import Outbox
 from coilsight.store.tables import blocks, coils, gaps, pictures, verdicts
 
@@ -25,8 +25,12 @@ When = datetime | float | None
 """A time; None is now."""
 
 _OWN = (*FACTS, "key", "line", "state", "started_at", "ended_at", "defects", "classes")
-_MANY_BLOCKS = 32
 _GAP_COLUMNS = schema.GAPS.names()[1:]
+
+# A line writes several times a second, and building a statement takes longer than running it.
+_THIS_COIL = coils.c.key == sa.bindparam("this_coil")
+_LOCK = sa.select(coils.c.state, coils.c.classes).where(_THIS_COIL).with_for_update()
+_UPDATE = coils.update().where(_THIS_COIL)
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,11 @@ class Coils:
 
     def __init__(self, database: Database, outbox: Outbox) -> None:
         self._database, self._outbox = database, outbox
+        self._insert_new = {
+            table: database.insert(table).on_conflict_do_nothing()
+            for table in (coils, blocks, pictures, gaps)
+        }
+        self._insert_new_blocks = self._insert_new[blocks].returning(blocks.c.first)
 
     def begin(
         self, coil_key: str, coil: str, *, line: str = "", started_at: When = None, **facts: Any
@@ -101,7 +110,7 @@ class Coils:
                 counts = Counter(coil.classes) + Counter(class_counts(defects))
                 facts |= {"classes": dict(counts.most_common()), "defects": counts.total()}
             if facts:
-                connection.execute(coils.update().filter_by(key=coil_key).values(facts))
+                connection.execute(_UPDATE, {"this_coil": coil_key, **facts})
 
     def finish(
         self,
@@ -118,13 +127,13 @@ class Coils:
         values = {"state": state, "rolls": rolls, "ended_at": ended_at or time.time(), **facts}
         with self._database.writing() as connection:
             if self._locked(connection, coil_key).state == "running":
-                connection.execute(coils.update().filter_by(key=coil_key).values(values))
+                connection.execute(_UPDATE, {"this_coil": coil_key, **values})
                 self._announce(
                     connection,
                     coil_key,
                     None if verdict is None else self._judge(connection, coil_key, verdict),
                 )
-        self._compact(coil_key)
+        compact(self._database, coil_key)
 
     def add(self, whole: Sequence[WholeCoil], *, line: str = "") -> list[str]:
         """Store finished coils, all or none, and return their keys. No message is sent about them."""
@@ -251,13 +260,10 @@ class Coils:
             "defects": 0,
         }
         row |= {"classes": {}, "rolls": []} | values
-        connection.execute(self._database.insert(coils).on_conflict_do_nothing(), row)
+        connection.execute(self._insert_new[coils], row)
 
     def _locked(self, connection: sa.Connection, coil_key: str) -> sa.Row:
-        found = connection.execute(
-            sa.select(coils.c.state, coils.c.classes).filter_by(key=coil_key).with_for_update()
-        )
-        if (coil := found.first()) is None:
+        if (coil := connection.execute(_LOCK, {"this_coil": coil_key}).first()) is None:
             raise NotFoundError(f"the store has no coil with the key '{coil_key}'")
         return coil
 
@@ -270,10 +276,7 @@ class Coils:
         unseen: pl.DataFrame | None,
     ) -> bool:
         """Write what is not there yet. True if the defects were new."""
-        known = sa.select(blocks.c.first).filter_by(coil_key=coil_key)
-        new = bool(parts) and connection.scalar(known.filter_by(first=parts[0]["first"])) is None
-        if new:
-            connection.execute(blocks.insert(), parts)
+        new = bool(parts and connection.execute(self._insert_new_blocks, parts).all())
         crop_rows = [
             {"coil_key": coil_key, "defect": int(number), "picture": data} for number, data in crops.items()
         ]
@@ -285,30 +288,13 @@ class Coils:
             )
         for table, rows in ((pictures, crop_rows), (gaps, gap_rows)):
             if rows:
-                connection.execute(self._database.insert(table).on_conflict_do_nothing(), rows)
+                connection.execute(self._insert_new[table], rows)
         return new
-
-    def _compact(self, coil_key: str) -> None:
-        """Merge a live coil's many small blocks, a stretch at a time, so that other writers get their turn."""
-        query = sa.select(blocks.c.first, blocks.c.last).filter_by(coil_key=coil_key).order_by(blocks.c.first)
-        with self._database.reading() as connection:
-            spans = connection.execute(query).all()
-        groups: list[list[int]] = []
-        for first, last in spans:
-            if not groups or last - groups[-1][0] >= BLOCK_ROWS:
-                groups.append([])
-            groups[-1].append(first)
-        for firsts in (group for group in groups if len(group) > _MANY_BLOCKS):
-            chosen = blocks.c.first.between(firsts[0], firsts[-1])
-            with self._database.writing() as connection:
-                merged = block_rows(coil_key, read_blocks(connection, coil_key, chosen, full=True))
-                connection.execute(blocks.delete().filter_by(coil_key=coil_key).where(chosen))
-                connection.execute(blocks.insert(), merged)
 
     def _judge(self, connection: sa.Connection, coil_key: str, verdict: Verdict) -> int:
         row = asdict(verdict) | {"coil_key": coil_key, "time": time.time()}
         number = connection.execute(verdicts.insert().returning(verdicts.c.id), row).scalar_one()
-        connection.execute(coils.update().filter_by(key=coil_key).values(status=verdict.verdict))
+        connection.execute(_UPDATE, {"this_coil": coil_key, "status": verdict.verdict})
         return number
 
     def _announce(self, connection: sa.Connection, coil_key: str, verdict_number: int | None) -> None:

@@ -4,15 +4,16 @@ Defects lie in blocks of Arrow columns, not a row each: a coil is read without a
 opening a large one does not hold up the line's threads, and any columns can be kept.
 """
 
-import io
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 import sqlalchemy as sa
 
 from coilsight import schema
 from coilsight.errors import InputError
+from coilsight.store.arrow_streams import from_streams, to_stream
 from coilsight.store.database import Database, NotFoundError, Row, rows_of
 from coilsight.store.tables import alarms, blocks, coils, labels, pictures
 
@@ -25,8 +26,9 @@ CORE = pl.Schema(
 )
 LABELS = pl.Schema({"coil_key": pl.String, "defect": pl.Int64, "label": pl.String, "person": pl.String})
 
-BLOCK_ROWS = 8192
 
+_BLOCK_ROWS = 8192
+_MANY_BLOCKS = 32
 _NOT_IN_REST = {"coil", *CORE} - {"defect"}
 
 
@@ -34,37 +36,21 @@ def _by_number(table: pl.DataFrame) -> pl.DataFrame:
     return table if table["defect"].is_sorted() else table.sort("defect")
 
 
-def _arrow(table: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    table.write_ipc_stream(buffer, compression="lz4")
-    return buffer.getvalue()
-
-
-def _joined(parts: Iterable[bytes]) -> pl.DataFrame:
-    return pl.concat([pl.read_ipc_stream(part) for part in parts], how="diagonal_relaxed")
-
-
 def block_rows(coil_key: str, defects: pl.DataFrame) -> list[Row]:
     """Rows of `defect_blocks` for a table whose `defect` numbers are unique."""
     if defects.is_empty():
         return []
-    if defects["defect"].n_unique() < defects.height or defects["defect"].has_nulls():
+    numbers, names = defects["defect"], defects.columns
+    if numbers.n_unique() < defects.height or numbers.has_nulls():
         raise InputError("each defect of a coil needs its own number in the column 'defect'")
     found = []
-    for part in _by_number(defects).iter_slices(BLOCK_ROWS):
-        columns = part.get_columns()
-        core = pl.DataFrame([column.cast(CORE[column.name]) for column in columns if column.name in CORE])
-        rest = pl.DataFrame([column for column in columns if column.name not in _NOT_IN_REST])
-        first, last = part["defect"][[0, -1]]
-        found.append(
-            {
-                "coil_key": coil_key,
-                "first": first,
-                "last": last,
-                "core": _arrow(core),
-                "rest": _arrow(rest),
-            }
-        )
+    for part in _by_number(defects).iter_slices(_BLOCK_ROWS):
+        core = pl.DataFrame([part[name].cast(CORE[name]) for name in names if name in CORE])
+        rest = part.clone()
+        for name in _NOT_IN_REST.intersection(names):  # Unlike `drop`, this plans no query.
+            rest.drop_in_place(name)
+        span = {"first": part["defect"][0], "last": part["defect"][-1]}
+        found.append({"coil_key": coil_key, **span, "core": to_stream(core), "rest": to_stream(rest)})
     return found
 
 
@@ -76,25 +62,39 @@ def read_blocks(
     found = connection.execute(query.order_by(blocks.c.first)).all()
     table = pl.DataFrame(schema=CORE)
     if found:
-        table = pl.concat([table, _joined(row[0] for row in found)], how="diagonal")
+        table = pl.concat([table, from_streams(row[0] for row in found)], how="diagonal")
     if found and full:
-        table = table.hstack(_joined(row[1] for row in found).drop("defect"))
+        table = table.hstack(from_streams(row[1] for row in found).drop("defect"))
     table = table.with_columns(pl.col(DISCARDED).fill_null(False))
     return _by_number(table)
 
 
+def compact(database: Database, coil_key: str) -> None:
+    """Merge a live coil's many small blocks, a stretch at a time, so that other writers get their turn."""
+    query = sa.select(blocks.c.first, blocks.c.last).filter_by(coil_key=coil_key).order_by(blocks.c.first)
+    with database.reading() as connection:
+        spans = connection.execute(query).all()
+    groups: list[list[int]] = []
+    for first, last in spans:
+        if not groups or last - groups[-1][0] >= _BLOCK_ROWS:
+            groups.append([])
+        groups[-1].append(first)
+    for firsts in (group for group in groups if len(group) > _MANY_BLOCKS):
+        chosen = blocks.c.first.between(firsts[0], firsts[-1])
+        with database.writing() as connection:
+            merged = block_rows(coil_key, read_blocks(connection, coil_key, chosen, full=True))
+            connection.execute(blocks.delete().filter_by(coil_key=coil_key).where(chosen))
+            connection.execute(blocks.insert(), merged)
+
+
 def class_counts(defects: pl.DataFrame) -> dict[str, int]:
     """Real defects by class, the most frequent first. Those without a class count under the empty name."""
-    if DISCARDED in defects.columns:
-        defects = defects.filter(pl.col(DISCARDED).ne_missing(True))
-    if "class" not in defects.columns:
-        return {"": defects.height} if defects.height else {}
-    counts = defects["class"].cast(pl.String).fill_null("").value_counts()
-    return dict(
-        counts.filter(pl.col("class") != schema.NO_DEFECT)
-        .sort("count", "class", descending=[True, False])
-        .rows()
-    )
+    names = defects.get_column("class", default=None)
+    names = pl.Series([None] * defects.height) if names is None else names
+    if (discarded := defects.get_column(DISCARDED, default=None)) is not None:
+        names = names.filter(discarded.ne_missing(True))
+    counts = Counter(name or "" for name in names.cast(pl.String).to_list() if name != schema.NO_DEFECT)
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
 def _latest_labels() -> sa.Select:
