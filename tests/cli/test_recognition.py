@@ -204,3 +204,17 @@ def test_bad_input_gets_one_line(cli, folder, command, message):
     assert (result.code, result.err.count("\n")) == (2, 1)
     assert message in result.err
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_select_leaves_another_commands_report_alone(cli, tmp_path):
+    (tmp_path / "report.html").write_text("an inspection")
+    assert (
+        "not from an earlier selection" in cli("select", "train.csv", "--label", "truth", "-o", tmp_path).err
+    )
+    assert (tmp_path / "report.html").read_text() == "an inspection"
+
+
+def test_rows_without_any_feature_are_left_out_of_an_evaluation():
+    table = pl.concat([defects(seed=1), defects().select("coil", "truth").head(3)], how="diagonal")
+    with pytest.warns(UserWarning, match="3 rows have no value"):
+        assert coilsight.evaluate(table, model="m.model").assessment.rows == table.height - 3

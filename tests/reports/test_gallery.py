@@ -3,7 +3,7 @@ import re
 import numpy as np
 
 from coilsight.reports.gallery import Card, Picture, gallery
-from coilsight.reports.page import number, percent
+from coilsight.reports.text import number, percent
 
 
 def test_the_outline_follows_the_mask():
@@ -29,5 +29,5 @@ def test_a_long_thin_scratch_keeps_its_outline_in_a_small_picture():
 
 
 def test_rounding_never_hides_a_gap():
-    assert [percent(share) for share in (1.0, 0.99999, 1e-6, None)] == ["100%", "99.9%", "0.1%", "–"]
+    assert [percent(share) for share in (1.0, 0.99999, 1e-6, None)] == ["100%", ">99.9%", "<0.1%", "–"]
     assert [number(value) for value in (1234567, 0.01234, None, "007")] == ["1,234,567", "0.0123", "–", "007"]

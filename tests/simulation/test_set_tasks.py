@@ -48,12 +48,14 @@ def test_the_labels_and_the_written_rule_agree_and_half_the_sets_are_bad(name):
 
 
 def test_the_commands_write_files_that_the_others_read(cli, tmp_path):
-    arguments = ("simulate", "tasks", "-o", tmp_path, "--task", "comp4", "--sets", 50)
+    arguments = ("simulate", "tasks", "-o", tmp_path, "--task", "comp4", "--count", 50)
     assert [cli(*arguments).code, cli(*arguments).code] == [0, 2]
     assert read_table(tmp_path / "Comp4" / "test" / "verdicts.csv").height == 10
     plant = tmp_path / "plant"
     assert (
-        cli("simulate", "plant", "-o", plant, "--coils", 30, "--orders", 3, "--defects-per-coil", 20).code
+        cli(
+            "simulate", "plant", "-o", plant, "--count", 30, "--order-count", 3, "--defects-per-coil", 20
+        ).code
         == 0
     )
     assert "Placed" in cli("allocate", plant, "--orders", plant / "orders.csv", "-o", tmp_path / "a.csv").out

@@ -106,3 +106,14 @@ def test_the_command_places_only_passed_coils_within_the_tonnes(cli, examples, t
     )
     verdicts = grade(plant, examples / "exposed-panels.toml").verdicts["verdict"]
     assert set(verdicts.filter(table["order"].is_in(["A5002", "A5003"]))) == {"pass"}
+
+
+def test_only_the_rejects_are_placed(examples):
+    plant = examples / "plant"
+    verdicts = pl.DataFrame(
+        {"coil": ["K24002", "K24003", "K24009", "X"], "verdict": ["pass", "fail", "hold", "fail"]}
+    )
+    with pytest.warns(UserWarning, match="left out: X"):
+        table = allocate(plant, plant / "orders.csv", rejects=verdicts).table
+    assert table.select("coil", "order").rows() == [("K24003", "A5001"), ("K24009", None)]
+    assert allocate(plant, plant / "orders.csv", rejects=verdicts.head(1)).table.is_empty()

@@ -25,3 +25,10 @@ def test_the_demo_leaves_other_results_alone(cli, tmp_path):
     run = cli("demo", "-o", tmp_path)
     assert run.code == 2 and "give a new folder" in run.err
     assert (tmp_path / "defects.csv").read_text() == "mine"
+
+
+def test_a_folder_that_only_resembles_a_demo_is_left_alone(cli, tmp_path):
+    (tmp_path / "simulated").mkdir()
+    (tmp_path / "README.txt").write_text("mine")
+    assert cli("demo", "-o", tmp_path).code == 2
+    assert (tmp_path / "README.txt").read_text() == "mine"

@@ -107,3 +107,21 @@ def test_an_input_is_never_overwritten(cli, examples, panels, tmp_path):
 
 def test_no_coils_at_all(panels, tmp_path):
     assert grade(defects(), panels, tmp_path / "v.csv", report=tmp_path / "r.html").verdicts.is_empty()
+
+
+def test_a_coil_that_passes_only_by_a_cautious_class_is_pointed_out(panels, tmp_path):
+    place = {
+        "coil": "A",
+        "side": "top",
+        "down_m": 100.0,
+        "cross_mm": 500.0,
+        "length_mm": 2.0,
+        "area_mm2": 3.0,
+    }
+    chances = {"p_hole": 0.7, "p_sliver": 0.3, "p_stain": 0.0}
+    listed = pl.DataFrame([{"coil": "A", "length_m": 900.0, "width_mm": 1000.0, "coverage": 1.0}])
+    table = pl.DataFrame([place | {"class": "sliver"} | chances])
+    result = grade(table, panels, coils=listed, report=tmp_path / "page.html")
+    assert result.verdicts["verdict"].to_list() == ["pass"]
+    assert result.lines()[-1].endswith("break a rule: A (70.0%)")
+    assert "A (70.0%)" in (tmp_path / "page.html").read_text(encoding="utf-8")

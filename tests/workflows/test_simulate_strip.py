@@ -6,7 +6,7 @@ from coilsight.io.images import image_shape
 from coilsight.io.sources import find_coils
 from coilsight.simulation.strip_marks import CLASSES
 
-SMALL = ["simulate", "strip", "--coils", 2, "--length-m", 0.6, "--width-px", 256, "--training-images", 5]
+SMALL = ["simulate", "strip", "--count", 2, "--length-m", 0.6, "--width-px", 256, "--training-images", 5]
 
 
 def test_what_is_written_can_be_read_by_the_other_commands(cli, tmp_path):
@@ -25,7 +25,7 @@ def test_what_is_written_can_be_read_by_the_other_commands(cli, tmp_path):
 def test_only_an_earlier_simulation_is_replaced_and_only_when_asked(cli, tmp_path):
     assert cli(*SMALL, "-o", tmp_path).code == 0
     assert "--overwrite" in cli(*SMALL, "-o", tmp_path).err
-    assert cli(*SMALL, "-o", tmp_path, "--overwrite", "--coils", 1).code == 0
+    assert cli(*SMALL, "-o", tmp_path, "--overwrite", "--count", 1).code == 0
     assert [path.name for path in (tmp_path / "archive").iterdir()] == ["C1001"]
     (tmp_path / "simulation.json").unlink()
     refused = cli(*SMALL, "-o", tmp_path, "--overwrite")

@@ -58,7 +58,7 @@ def test_a_class_without_costs_and_options_of_the_other_detector_are_named(cli, 
         "'pit' is not in" in cli(*command, "--detector", "edges", "--costs", examples / "neu-costs.csv").err
     )
     assert "--minutes has no meaning" in cli(*command, "--detector", "edges", "--minutes", 1).err
-    assert "--threshold has no meaning" in cli(*command, "--threshold", 20).err
+    assert "--threshold is for --detector edges" in cli(*command, "--threshold", 20).err
     assert not (tmp_path / "a.model").exists()
     assert "also an input" in cli(*command, "--detector", "edges", "-o", tmp_path / "a/annotations/3.xml").err
 

@@ -6,15 +6,18 @@ from typing import Annotated
 import typer
 
 from coilsight.cli.common import (
+    Alias,
     AsJson,
+    Group,
+    MinConfidence,
     OutputFolder,
     Overwrite,
     PixelMm,
     Threads,
+    Unlabelled,
     present,
     progress_bar,
 )
-from coilsight.cli.recognition import Alias, Unlabelled
 
 app = typer.Typer()
 
@@ -27,18 +30,19 @@ def export(
         Path | None,
         typer.Option(metavar="FILE", help="Export what this model finds, in place of the labels."),
     ] = None,
-    min_confidence: Annotated[
-        float | None, typer.Option(metavar="P", min=0, max=1, help="Keep every detection that reaches this.")
-    ] = None,
+    min_confidence: MinConfidence = None,
     pixel_mm: PixelMm = None,
     alias: Alias = None,
     unlabelled: Unlabelled = None,
-    group: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of groups.csv.")] = None,
+    group: Group = None,
     overwrite: Overwrite = False,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write labels, or a model's detections, as COCO: to correct them, and to train again."""
+    """Write labels, or what a model finds, as COCO.
+
+    Correct them in an annotation tool, and give the result to train.
+    """
     from coilsight.workflows.export import export as run
 
     with progress_bar() as progress:

@@ -1,4 +1,4 @@
-"""Commands that work from a defect table: grade, learn-spec, rolls and allocate."""
+"""Commands that work from a defect table: grade, learn-spec, rolls, allocate and claim."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,11 +6,19 @@ from typing import Annotated
 import typer
 
 from coilsight.cli.common import (
+    DEFECTS_HELP,
+    Alias,
     AsJson,
+    AssumeInspected,
+    Coils,
     Columns,
     Decimal,
+    Defects,
     Encoding,
+    Gaps,
     OutputFile,
+    Profile,
+    Report,
     Seed,
     Threads,
     present,
@@ -18,20 +26,6 @@ from coilsight.cli.common import (
 )
 
 app = typer.Typer()
-
-Defects = Annotated[
-    Path, typer.Argument(metavar="DEFECTS", help="A defect table, or a folder that inspect wrote.")
-]
-Coils = Annotated[Path | None, typer.Option(metavar="FILE", help="Coil table: sizes, sides and coverage.")]
-Gaps = Annotated[Path | None, typer.Option(metavar="FILE", help="Table of the stretches that were not seen.")]
-Profile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Import profile for another system's tables.")
-]
-Alias = Annotated[
-    list[str] | None,
-    typer.Option(metavar="THEIRS=OURS", help="Rename a class, as in 'Loch=hole'. Can be repeated."),
-]
-AssumeInspected = Annotated[bool, typer.Option("--assume-inspected", help="Take unknown coverage as full.")]
 
 
 @app.command()
@@ -45,9 +39,7 @@ def grade(
         Path | None,
         typer.Option(metavar="FILE", help="Second specification: list the coils and tonnes that move."),
     ] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a page that shows the offenders on the map.")
-    ] = None,
+    report: Report = None,
     costs: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Decide the classes again from p_<class>, by these costs."),
@@ -62,7 +54,10 @@ def grade(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give each coil the verdict pass, fail or hold, with its reason."""
+    """Pass, fail or hold each coil, and give the reason.
+
+    A coil that breaks no rule is held if it was not seen well enough, or if a missing value could fail it.
+    """
     from coilsight.workflows.grade import grade
 
     with progress_bar() as progress:
@@ -85,7 +80,7 @@ def grade(
             threads=threads,
             progress=progress,
         )
-    present(result, as_json)
+    present(result, as_json, output, report)
 
 
 @app.command()
@@ -101,7 +96,8 @@ def learn_spec(
         str | None, typer.Option(metavar="COLUMN,...", help="Other columns to learn from.  [default: all]")
     ] = None,
     method: Annotated[
-        str, typer.Option(help="auto, rules, boosted, linear, feedforward, recurrent or setnet.")
+        str,
+        typer.Option(metavar="NAME", help="auto, rules, boosted, linear, feedforward, recurrent or setnet."),
     ] = "auto",
     miss_cost: Annotated[
         float, typer.Option(help="What passing a bad coil costs, where failing a good one costs 1.")
@@ -111,7 +107,10 @@ def learn_spec(
         typer.Option(metavar="FILE", help="Specification whose cropping and coverage to take over."),
     ] = None,
     folds: Annotated[
-        int | None, typer.Option(min=2, help="Folds.  [default: 5, or 3 above 2,000 coils]")
+        int | None,
+        typer.Option(
+            min=2, metavar="N", help="Folds to cross-validate on.  [default: 5, or 3 above 2,000 coils]"
+        ),
     ] = None,
     profile: Profile = None,
     columns: Columns = None,
@@ -122,7 +121,11 @@ def learn_spec(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Learn to grade as inspectors did: readable rules into a .toml file, else the best learner as a model."""
+    """Learn a specification from inspectors' verdicts.
+
+    An output that ends in .toml gets rules to read and edit. Any other gets the best learner, as a model for
+    grade --spec.
+    """
     from coilsight.workflows.learn_spec import learn_spec
 
     with progress_bar() as progress:
@@ -146,7 +149,7 @@ def learn_spec(
             threads=threads,
             progress=progress,
         )
-    present(result, as_json)
+    present(result, as_json, output)
 
 
 @app.command()
@@ -173,7 +176,7 @@ def rolls(
     decimal: Decimal = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find marks that repeat, and the rolls that fit their period."""
+    """Find repeating marks, and the rolls that could make them."""
     from coilsight.workflows.rolls import find_rolls
 
     result = find_rolls(
@@ -190,7 +193,7 @@ def rolls(
         encoding=encoding,
         decimal=decimal,
     )
-    present(result, as_json)
+    present(result, as_json, output)
 
 
 @app.command()
@@ -200,7 +203,13 @@ def allocate(
     output: OutputFile,
     coils: Coils = None,
     gaps: Gaps = None,
-    max_risk: Annotated[float | None, typer.Option(min=0, max=1, help="For orders that state none.")] = None,
+    rejects: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Verdicts: place only the coils that they fail or hold."),
+    ] = None,
+    max_risk: Annotated[
+        float | None, typer.Option(min=0, max=1, metavar="P", help="Highest risk for orders that state none.")
+    ] = None,
     model: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Inspection model, to keep its budget of false alarms."),
@@ -217,7 +226,10 @@ def allocate(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Assign coils to orders for the greatest expected value."""
+    """Assign coils to orders for the greatest expected value.
+
+    A coil goes only to an order whose specification it passes.
+    """
     from coilsight.workflows.allocate import allocate
 
     with progress_bar() as progress:
@@ -227,6 +239,7 @@ def allocate(
             output,
             coils=coils,
             gaps=gaps,
+            rejects=rejects,
             max_risk=max_risk,
             model=model,
             time_limit_s=time_limit,
@@ -239,4 +252,62 @@ def allocate(
             threads=threads,
             progress=progress,
         )
-    present(result, as_json)
+    present(result, as_json, output)
+
+
+@app.command()
+def claim(
+    coil: Annotated[str, typer.Option(metavar="ID", help="The coil that the claim is about.")],
+    at_m: Annotated[float, typer.Option(metavar="METRE", help="Where on it, from the head.")],
+    defects: Annotated[Path | None, typer.Argument(metavar="[DEFECTS]", help=DEFECTS_HELP)] = None,
+    within_m: Annotated[float, typer.Option(metavar="METRES", help="How far to look either way.")] = 10,
+    from_tail: Annotated[
+        bool, typer.Option("--from-tail", help="The metre is counted from the tail.")
+    ] = False,
+    database: Annotated[
+        str | None, typer.Option(metavar="URL", help="Look in this store, in place of DEFECTS.")
+    ] = None,
+    coils: Coils = None,
+    gaps: Gaps = None,
+    spec: Annotated[Path | None, typer.Option(metavar="FILE", help="Also grade the coil by this.")] = None,
+    report: Report = None,
+    frames: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="The archive or frames that inspect read, to show the strip in the report."
+        ),
+    ] = None,
+    profile: Profile = None,
+    columns: Columns = None,
+    alias: Alias = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what was found at one metre of a coil.
+
+    It lists the defects, gaps and roll marks there, and says whether each side was inspected.
+    """
+    from coilsight.workflows.claim import claim
+
+    with progress_bar() as progress:
+        result = claim(
+            defects,
+            coil=coil,
+            at_m=at_m,
+            within_m=within_m,
+            from_tail=from_tail,
+            database=database,
+            coils=coils,
+            gaps=gaps,
+            spec=spec,
+            frames=frames,
+            report=report,
+            profile=profile,
+            columns=columns,
+            aliases=alias,
+            encoding=encoding,
+            decimal=decimal,
+            progress=progress,
+        )
+    present(result, as_json, report)

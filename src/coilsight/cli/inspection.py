@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from coilsight.cli.common import AsJson, OutputFolder, Overwrite, PixelMm, Threads, present, progress_bar
+from coilsight.cli.common import (
+    AsJson,
+    MinConfidence,
+    OutputFolder,
+    Overwrite,
+    Parquet,
+    PixelMm,
+    Threads,
+    present,
+    progress_bar,
+)
 
 app = typer.Typer()
 
@@ -14,7 +24,10 @@ app = typer.Typer()
 def demo(
     output: OutputFolder = Path("coilsight-demo"), threads: Threads = None, as_json: AsJson = False
 ) -> None:
-    """Run every stage on simulated coils, and write the reports."""
+    """Try it: train, inspect, grade and allocate simulated coils.
+
+    DIR gets every input and result. It must be new, empty or an earlier demo's.
+    """
     from coilsight.workflows.demo import demo
 
     with progress_bar() as progress:
@@ -41,12 +54,9 @@ def inspect(
             metavar="GREY", help="Edge threshold in the images' grey levels.  [default: from noise]"
         ),
     ] = None,
-    min_confidence: Annotated[
-        float | None,
-        typer.Option(metavar="P", help="Keep each candidate whose best real class reaches P, as that class."),
-    ] = None,
+    min_confidence: MinConfidence = None,
     bits: Annotated[
-        int | None, typer.Option(help="Bits that the pixels use, 8 to 16.  [default: inferred]")
+        int | None, typer.Option(metavar="N", help="Bits that the pixels use, 8 to 16.  [default: inferred]")
     ] = None,
     calibration: Annotated[
         list[str] | None,
@@ -61,7 +71,7 @@ def inspect(
         bool,
         typer.Option("--crops", help="Sort candidates into folders of look-alikes, to label and train on."),
     ] = False,
-    parquet: Annotated[bool, typer.Option("--parquet", help="Write the tables as Parquet, not CSV.")] = False,
+    parquet: Parquet = False,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS|local", help="Spread the coils over a Dask cluster.")
     ] = None,

@@ -33,7 +33,10 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Surface inspection for strip lines: find, classify and grade defects."""
+    """Surface inspection for strip lines: find, classify and grade defects.
+
+    Start with 'coilsight demo'. Every command explains itself with --help.
+    """
 
 
 def _say(label: str, message: object) -> None:
@@ -44,6 +47,15 @@ def _show_warning(message: Warning | str, *details: Any, **named_details: Any) -
     _say("warning", message)
 
 
+def _explain_usage(error: typer.TyperException) -> None:
+    message = error.format_message()
+    if message.startswith("Usage:"):  # No command was given, and this is the list of them.
+        print(message, file=sys.stderr)
+    else:
+        command = getattr(getattr(error, "ctx", None), "command_path", "coilsight")
+        _say("error", f"{message.rstrip('.')}; see {command} --help")
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input exits with 2 and one line that gives the cause."""
     if arguments is None:  # Collecting garbage while libraries load, and again at exit, costs 0.2 s.
@@ -52,7 +64,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            app(arguments, prog_name="coilsight")
-        except (CoilsightError, OSError) as error:
+            sys.exit(app(arguments, prog_name="coilsight", standalone_mode=False) or 0)
+        except typer.TyperException as error:
+            _explain_usage(error)
+        except CoilsightError as error:
             _say("error", error)
-            sys.exit(2)
+        except OSError as error:
+            _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        except MemoryError:
+            _say("error", "there is not enough memory; give a smaller input, or fewer --threads")
+        sys.exit(2)

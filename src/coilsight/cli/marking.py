@@ -7,25 +7,20 @@ import typer
 
 from coilsight.cli.common import (
     AsJson,
+    Columns,
     Encoding,
     OutputFile,
     Seed,
     Threads,
+    present,
     print_json,
-    print_table,
+    print_lines,
     progress_bar,
 )
 
 app = typer.Typer()
 
 _SHOWN_ROWS = 40
-
-_Columns = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="OURS=THEIRS", help="Map a table's header, as in 'coil=Heat number'. Can be repeated."
-    ),
-]
 
 
 @app.command()
@@ -46,12 +41,13 @@ def read(
     upright: Annotated[
         bool, typer.Option("--upright", help="The text is never upside down, so 6099 cannot be 6609.")
     ] = False,
-    columns: _Columns = None,
+    columns: Columns = None,
     encoding: Encoding = None,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
     """Read the coil or billet ID in each photo, or reject it."""
+    from coilsight.reports.text import first_lines, table_lines
     from coilsight.workflows.read import read as read_ids
 
     with progress_bar() as progress:
@@ -72,12 +68,11 @@ def read(
         print_json(table.to_dicts())
         return
     shown = table.select("image", "text", "confidence", "reason").head(_SHOWN_ROWS)
-    print_table(shown.columns, shown.rows())
+    header, *rows = table_lines(shown.columns, shown.fill_null("").rows(), left=4)
     accepted = (table["text"] != "").sum()
     unlisted = f", {(~table['on_schedule']).sum()} of them not on the schedule" if expect else ""
-    print(
-        f"\nRead {accepted} of {table.height}{unlisted}; rejected {table.height - accepted}. Wrote {output}."
-    )
+    total = f"Read {accepted} of {table.height}{unlisted}; rejected {table.height - accepted}."
+    print_lines([header, *first_lines(rows, table.height), "", total], output)
 
 
 @app.command()
@@ -93,12 +88,15 @@ def train_reader(
         bool, typer.Option("--quick", help="Teach a font from a few samples in a second, without PyTorch.")
     ] = False,
     steps: Annotated[int, typer.Option(min=1, help="Training steps, for photos.")] = 300,
-    columns: _Columns = None,
+    columns: Columns = None,
     encoding: Encoding = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Teach the ID reader your own markings."""
+    """Teach the ID reader your own markings.
+
+    Give the result to read --model.
+    """
     from coilsight.workflows.train_reader import train_reader as train
 
     with progress_bar() as progress:
@@ -112,10 +110,7 @@ def train_reader(
             seed=seed,
             progress=progress,
         )
-    if as_json:
-        print_json(result.summary())
-    else:
-        print("\n".join([*result.lines(), f"Wrote {output}; use it with read --model."]))
+    present(result, as_json, output)
 
 
 @app.command()
@@ -130,7 +125,10 @@ def build_reader(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Rebuild the shipped ID reader from open fonts and simulated markings. It takes hours."""
+    """Rebuild the ID reader that ships with coilsight.
+
+    It learns from open fonts and simulated markings, and takes hours.
+    """
     from coilsight.workflows.build_reader import build_reader as build
 
     with progress_bar() as progress:
@@ -146,4 +144,4 @@ def build_reader(
     if as_json:
         print_json({"model": output})
     else:
-        print(f"Wrote {output}.")
+        print_lines([], output)

@@ -7,19 +7,25 @@ from typing import Annotated
 import typer
 
 from coilsight.cli.common import (
+    Alias,
     AsJson,
     Columns,
     Costs,
     Decimal,
     Encoding,
+    FalseAlarms,
+    Group,
+    MinConfidence,
+    OtherCosts,
     OutputFile,
     OutputFolder,
     PixelMm,
     Seed,
     Threads,
+    Unlabelled,
     present,
     print_json,
-    print_table,
+    print_lines,
     progress_bar,
 )
 from coilsight.errors import InputError
@@ -49,27 +55,14 @@ class Detector(StrEnum):
 
 
 Source = Annotated[Path, typer.Argument(help="A table, or a folder of annotated images.")]
-Group = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="Rows that belong together.  [default: coil, if present]")
-]
-FalseAlarms = Annotated[
-    float | None, typer.Option(metavar="RATE", help="Share of harmless candidates that may raise an alarm.")
-]
 Frequencies = Annotated[
     str | None,
     typer.Option(metavar="CLASS=SHARE,...", help="How often classes come on the line, as in none=0.9."),
 ]
 Features = Annotated[
-    str | None, typer.Option(metavar="NAME,...|FILE", help="Features to use, or a list that `select` wrote.")
+    str | None, typer.Option(metavar="NAME,...|FILE", help="Features to use, or a list that select wrote.")
 ]
 Ignore = Annotated[str | None, typer.Option(metavar="NAME,...", help="Columns that are no features.")]
-NewCosts = Annotated[Path | None, typer.Option(metavar="FILE", help="Cost file.  [default: the model's]")]
-Alias = Annotated[
-    list[str] | None, typer.Option(metavar="THEIRS=OURS", help="For images: rename a class. Can be repeated.")
-]
-Unlabelled = Annotated[
-    str | None, typer.Option(metavar="POLICY", help="For images without a label file: skip or clean.")
-]
 _LABEL = typer.Option(metavar="COLUMN", help="The table's column with the true class.")
 
 
@@ -86,7 +79,12 @@ def train(
     ignore: Ignore = None,
     frequencies: Frequencies = None,
     neighbours: Annotated[int | None, typer.Option(min=1, help="Neighbours for knn.  [default: 5]")] = None,
-    detector: Annotated[Detector | None, typer.Option(help="For images: how to find candidates.")] = None,
+    detector: Annotated[
+        Detector | None,
+        typer.Option(
+            help="For images: edges suits even surfaces, and learned textured ones.  [default: learned]"
+        ),
+    ] = None,
     threshold: Annotated[
         float | None,
         typer.Option(metavar="GREY", help="For edges: the threshold.  [default: chosen by cost]"),
@@ -105,7 +103,11 @@ def train(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train a model on a feature table or on annotated images."""
+    """Train a model on labelled images or on a feature table.
+
+    SOURCE is a folder of annotated images (COCO, VOC, YOLO, masks and more), the sorted crops of
+    inspect --crops, or a table with --label.
+    """
     from coilsight.workflows.train import train as run
 
     with progress_bar() as progress:
@@ -135,15 +137,15 @@ def train(
             aliases=alias,
             unlabelled=unlabelled,
         )
-    present(result, as_json)
+    present(result, as_json, output)
 
 
 @app.command()
 def classify(
     table: Annotated[Path, typer.Argument(help="A table with the model's features.")],
-    model: Annotated[Path, typer.Option(metavar="FILE", help="A model from `train`.")],
+    model: Annotated[Path, typer.Option(metavar="FILE", help="A model from train.")],
     output: OutputFile,
-    costs: NewCosts = None,
+    costs: OtherCosts = None,
     false_alarms: FalseAlarms = None,
     frequencies: Frequencies = None,
     columns: Columns = None,
@@ -152,7 +154,11 @@ def classify(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Add class, confidence and probabilities to every row of a table."""
+    """Classify the rows of a feature table.
+
+    The output has the same rows in the same order, plus class, confidence and p_<class>.
+    """
+    from coilsight.reports.text import table_lines
     from coilsight.workflows.classify import classify as run
 
     result = run(
@@ -171,8 +177,7 @@ def classify(
     if as_json:
         print_json({"output": output, "rows": result.height, "classes": dict(counts)})
     else:
-        print_table(["class", "rows"], counts)
-        print(f"Wrote {result.height:,} rows to {output}.")
+        print_lines(table_lines(["class", "rows"], counts), output)
 
 
 @app.command()
@@ -193,7 +198,8 @@ def costs(
     from coilsight.workflows.check_costs import check_costs
 
     starter = None if classes is None else _names(classes)
-    present(check_costs(file, output, classes=starter, encoding=encoding, decimal=decimal), as_json)
+    result = check_costs(file, output, classes=starter, encoding=encoding, decimal=decimal)
+    present(result, as_json, None if starter is None else file, output)
 
 
 @app.command()
@@ -202,7 +208,7 @@ def retune(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Model to write; else only show.")
     ] = None,
-    costs: NewCosts = None,
+    costs: OtherCosts = None,
     false_alarms: FalseAlarms = None,
     frequencies: Frequencies = None,
     reset: Annotated[
@@ -210,13 +216,12 @@ def retune(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Change a model's costs, false-alarm budget or class frequencies without training."""
+    """Change a model's costs or false alarms without training."""
     from coilsight.workflows.retune import retune as run
 
     shares = _shares(frequencies)
-    present(
-        run(model, output, costs=costs, false_alarms=false_alarms, frequencies=shares, reset=reset), as_json
-    )
+    result = run(model, output, costs=costs, false_alarms=false_alarms, frequencies=shares, reset=reset)
+    present(result, as_json, output)
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -236,11 +241,12 @@ def evaluate(
     ] = None,
     group: Group = None,
     report: Annotated[
-        Path | None, typer.Option("--report", "--output", "-o", metavar="FILE.html", help="Report to write.")
+        Path | None,
+        typer.Option(
+            "--report", "--output", "-o", metavar="FILE.html", help="Also write a page with the details."
+        ),
     ] = None,
-    min_confidence: Annotated[
-        float | None, typer.Option(metavar="P", help="For images: keep candidates from this probability.")
-    ] = None,
+    min_confidence: MinConfidence = None,
     pixel_mm: PixelMm = None,
     alias: Alias = None,
     unlabelled: Unlabelled = None,
@@ -251,7 +257,10 @@ def evaluate(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Judge a model, or columns of anyone's decisions, by cost."""
+    """Judge a model, or compare anyone's answers, by cost.
+
+    Give --model with images or rows that it was not trained on, or --truth and --decided with a table of answers.
+    """
     from coilsight.workflows.evaluate import evaluate as run
 
     if context.args and not decided:
@@ -276,7 +285,7 @@ def evaluate(
             aliases=alias,
             unlabelled=unlabelled,
         )
-    present(result, as_json)
+    present(result, as_json, report)
 
 
 @app.command()

@@ -21,7 +21,7 @@ app = typer.Typer(no_args_is_help=True)
 @app.command()
 def strip(
     output: OutputFolder,
-    coils: Annotated[int, typer.Option(min=0, help="Coils in the archive.")] = 3,
+    count: Annotated[int, typer.Option(min=0, help="Coils in the archive.")] = 3,
     length_m: Annotated[float, typer.Option(help="Length of each coil.")] = 10,
     width_px: Annotated[int, typer.Option(help="Width of the images.")] = 1024,
     pixel_mm: Annotated[str, typer.Option(metavar="ACROSS,ALONG", help="Size of a pixel.")] = "0.5,0.5",
@@ -37,13 +37,13 @@ def strip(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Simulate coils to inspect, annotated images to train on, and a cost file."""
+    """Frames to inspect, annotated images, and a cost file."""
     from coilsight.workflows.simulate_strip import simulate_strip
 
     with progress_bar() as progress:
         result = simulate_strip(
             output,
-            coils=coils,
+            coils=count,
             length_m=length_m,
             width_px=width_px,
             pixel_size=pixel_mm,
@@ -66,18 +66,20 @@ def tasks(
     task: Annotated[
         list[str] | None, typer.Option(help="Comp1-7, Simple1-3 or SI1-5. Can be repeated.  [default: all]")
     ] = None,
-    sets: Annotated[int, typer.Option(help="Sets for each task; a fifth of them is the test part.")] = 20_000,
+    count: Annotated[
+        int, typer.Option(help="Sets for each task; a fifth of them is the test part.")
+    ] = 20_000,
     redraw: Annotated[bool, typer.Option("--redraw", help="Move the tasks' limits at random.")] = False,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Simulate Gyimesi's 15 tasks: sets of defects to be classed as good or bad."""
+    """Gyimesi's 15 tasks: sets of defects that are good or bad."""
     from coilsight.workflows.simulate_sets import simulate_tasks
 
     with progress_bar() as progress:
         result = simulate_tasks(
-            output, task, sets=sets, redraw=redraw, seed=seed, overwrite=overwrite, progress=progress
+            output, task, sets=count, redraw=redraw, seed=seed, overwrite=overwrite, progress=progress
         )
     present(result, as_json)
 
@@ -85,8 +87,10 @@ def tasks(
 @app.command()
 def plant(
     output: OutputFolder,
-    coils: Annotated[int, typer.Option(help="Inspected coils.")] = 500,
-    orders: Annotated[int, typer.Option(help="Orders, for four fifths of the coils' weight in all.")] = 50,
+    count: Annotated[int, typer.Option(help="Inspected coils.")] = 500,
+    order_count: Annotated[
+        int, typer.Option(help="Orders, for four fifths of the coils' weight in all.")
+    ] = 50,
     defects_per_coil: Annotated[float, typer.Option(help="Candidates on an average coil.")] = 120,
     wrong_verdicts: Annotated[
         float, typer.Option(min=0, max=1, help="Share of verdicts that are wrong.")
@@ -95,13 +99,13 @@ def plant(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Simulate a plant: defect tables, specifications, an inspector's verdicts, orders and rolls."""
+    """Defect tables, specifications, verdicts, orders and rolls."""
     from coilsight.workflows.simulate_sets import simulate_plant
 
     result = simulate_plant(
         output,
-        coils=coils,
-        orders=orders,
+        coils=count,
+        orders=order_count,
         defects_per_coil=defects_per_coil,
         wrong_verdicts=wrong_verdicts,
         seed=seed,
@@ -122,7 +126,7 @@ def markings(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Simulate photos of coil and billet IDs, with their labels."""
+    """Photos of coil and billet IDs, with their labels."""
     from coilsight.workflows.simulate_markings import STYLES, simulate_markings
 
     with progress_bar() as progress:

@@ -11,22 +11,30 @@ from typing import Annotated
 import typer
 
 from coilsight.cli.common import (
+    Alias,
     AsJson,
+    AssumeInspected,
+    Coils,
     Columns,
     Decimal,
+    Defects,
     Encoding,
+    FalseAlarms,
+    Gaps,
+    OtherCosts,
     OutputFolder,
     Overwrite,
+    Parquet,
+    Profile,
     Threads,
     present,
     print_json,
     progress_bar,
 )
-from coilsight.cli.grading import Alias, AssumeInspected, Coils, Defects, Gaps, Profile
 
 app = typer.Typer()
 store = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-app.add_typer(store, name="store", help="Import, export, prune and retrain from the database of coils.")
+app.add_typer(store, name="store", help="Work with the database of coils.")
 
 _DATABASE = "coilsight.db"
 
@@ -102,7 +110,7 @@ def import_tables(
         Path | None, typer.Option(metavar="FILE", help="Or take their verdicts from this table.")
     ] = None,
     assume_inspected: AssumeInspected = False,
-    rolls: Annotated[bool, typer.Option(help="Look for roll marks.")] = True,
+    no_rolls: Annotated[bool, typer.Option("--no-rolls", help="Do not look for roll marks.")] = False,
     profile: Profile = None,
     columns: Columns = None,
     alias: Alias = None,
@@ -122,7 +130,7 @@ def import_tables(
             spec=spec,
             verdicts=verdicts,
             assume_inspected=assume_inspected,
-            rolls=rolls,
+            rolls=not no_rolls,
             profile=profile,
             columns=columns,
             aliases=alias,
@@ -141,16 +149,25 @@ def export(
         list[str] | None, typer.Option(metavar="ID", help="Only this coil. Can be repeated.")
     ] = None,
     since: Annotated[
-        datetime | None, typer.Option(metavar="TIME", help="Coils that began then or later.")
+        datetime | None,
+        typer.Option(
+            metavar="TIME",
+            parser=datetime.fromisoformat,
+            help="Coils that began then or later, as in 2026-03-01.",
+        ),
     ] = None,
     until: Annotated[
-        datetime | None, typer.Option(metavar="TIME", help="Coils that began before then.")
+        datetime | None,
+        typer.Option(metavar="TIME", parser=datetime.fromisoformat, help="Coils that began before then."),
     ] = None,
-    parquet: Annotated[bool, typer.Option("--parquet", help="Write Parquet, not CSV.")] = False,
+    parquet: Parquet = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write coils, defects, gaps, verdicts, labels and alarms as tables."""
+    """Write stored coils as tables that grade reads.
+
+    DIR gets coils, defects, gaps, verdicts, labels and alarms.
+    """
     from coilsight.workflows.store_export import export_tables
 
     with progress_bar() as progress:
@@ -174,7 +191,10 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Delete old pictures, except labelled ones and those of held coils."""
+    """Delete old pictures.
+
+    Labelled ones stay, and so do those of held coils.
+    """
     from coilsight.workflows.store_export import prune_pictures
 
     present(prune_pictures(older_than, database, dry_run=dry_run), as_json)
@@ -184,16 +204,15 @@ def prune(
 def retrain(
     old: Annotated[str, typer.Argument(metavar="MODEL_ID", help="The stored model to improve on.")],
     database: Database = _DATABASE,
-    costs: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Cost file.  [default: the old model's]")
-    ] = None,
-    false_alarms: Annotated[
-        float | None, typer.Option(metavar="RATE", help="False-alarm budget.  [default: the old model's]")
-    ] = None,
+    costs: OtherCosts = None,
+    false_alarms: FalseAlarms = None,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train a model on the store's labels, and test it beside the old one on held-out coils."""
+    """Train a new model on the store's labels.
+
+    It is tested beside the old one on held-out coils, and takes over its costs and false alarms by default.
+    """
     from coilsight.workflows.retrain import retrain
 
     present(retrain(database, old, costs=costs, false_alarms=false_alarms, threads=threads), as_json)

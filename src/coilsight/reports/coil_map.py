@@ -10,7 +10,8 @@ import polars as pl
 from markupsafe import Markup
 from PIL import ImageColor
 
-from coilsight.reports.page import NEUTRAL, PALETTE, number, picture_uri, render
+from coilsight.reports.page import NEUTRAL, PALETTE, picture_uri, render
+from coilsight.reports.text import exact
 from coilsight.schema import NO_DEFECT
 
 MAX_MARKS = 1200
@@ -61,17 +62,22 @@ def coil_map(
     sides: Sequence[str] = ("top", "bottom"),
     colours: Mapping[str, str] | None = None,
     in_pixels: bool = False,
+    stretch: tuple[float, float] | None = None,
 ) -> Markup:
     """Draw one coil. The size of the result is bounded, however many defects there are.
 
     `defects` needs `down_m` and `cross_mm`, and `length` and `width` are in m and mm; with `in_pixels`, the
     box columns and pixels serve instead. `side`, `class`, `defect`, `length_mm` and `width_mm` are used where
     present, as are two columns for the caller to add: `offender` (true: ringed, and the rest fade) and
-    `anchor` (the mark links to `#anchor`). A defect or gap of no known side shows on every side.
+    `anchor` (the mark links to `#anchor`). A defect or gap of no known side shows on every side. With `stretch`,
+    only that part of the length is drawn, and the defects and gaps given must reach into it.
     """
     marks = _positions(defects, in_pixels)
     spans = _gap_spans(gaps, in_pixels)
     along = _Axis.around(pl.concat([marks["down"], spans["end"]]), length, _WIDTH)
+    if stretch:
+        along = _Axis(*stretch, _WIDTH)
+        spans = spans.with_columns(pl.col("start", "end").clip(*stretch))
     across = _Axis.around(marks["cross"], width, _HEIGHT)
     marks = _place_marks(marks, along, across, colours or {})
     spans = spans.with_columns(
@@ -91,6 +97,13 @@ def coil_map(
         across=across.ticks(4),
         units=("px", "px") if in_pixels else ("m", "mm"),
     )
+
+
+def sides_to_draw(inspected: str | None, defects: pl.DataFrame) -> list[str]:
+    """The `sides` of a coil's map. An empty map of a side that nobody inspected would pass for a clean one."""
+    both = ["top", "bottom"]
+    marked = set(defects["side"].unique()) if "side" in defects.columns else set()
+    return [side for side in both if inspected not in both or side == inspected or side in marked]
 
 
 def _positions(defects: pl.DataFrame, in_pixels: bool) -> pl.DataFrame:
@@ -183,7 +196,7 @@ def _gap_marks(spans: pl.DataFrame) -> list[tuple[float, float, str]]:
     """`(x, width, tooltip)` for each gap, or for each stretch of the map that gaps touch if they are many."""
     if len(spans) <= _MAX_GAP_MARKS:
         return [
-            (gap["x"], gap["w"], f"{number(gap['start'])} to {number(gap['end'])}: {gap['reason']}")
+            (gap["x"], gap["w"], f"{exact(gap['start'])} to {exact(gap['end'])}: {gap['reason']}")
             for gap in spans.iter_rows(named=True)
         ]
     end = pl.col("x") + pl.col("w")

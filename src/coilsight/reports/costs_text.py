@@ -7,21 +7,7 @@ from typing import Any
 from coilsight.recognition.costs import CostMatrix
 from coilsight.recognition.decision import Decision
 from coilsight.recognition.evaluation import Assessment, Comparison, Interval, Score, Share
-from coilsight.reports.page import number, percent
-
-Table = tuple[list[str], list[list[Any]]]
-"""A header and its rows."""
-
-
-def table_lines(header: Sequence[str], rows: Sequence[Sequence[Any]], left: int = 1) -> list[str]:
-    """Aligned columns; the first `left` are flush left."""
-    cells = [[" ".join(number(cell).split()) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  "
-        + "  ".join((str.ljust if i < left else str.rjust)(c, widths[i]) for i, c in enumerate(row)).rstrip()
-        for row in cells
-    ]
+from coilsight.reports.text import Table, number, percent, table_lines
 
 
 def matrix_lines(classes: Sequence[str], values: Sequence[Sequence[Any]]) -> list[str]:
@@ -50,11 +36,11 @@ def decision_summary(decision: Decision) -> dict[str, Any]:
 
 def decision_lines(decision: Decision) -> list[str]:
     """The trade-off between cost and false alarms, and how to move along it."""
-    chosen = decision.outcome()
+    chosen, trade_off = decision.outcome(), decision.trade_off()
     header = ["rule", "cost", "false alarms", "alarms that are false", "severe missed", "accuracy"]
     rows = [
         [row.rule, row.cost, *map(percent, (row.false_alarms, row.false_share, row.missed, row.accuracy))]
-        for row in decision.trade_off()
+        for row in trade_off
     ]
     weighed = ", weighed to the line's class frequencies" if decision.frequencies else ""
     lines = [f"Out of fold, on {len(decision.truth):,} rows{weighed}:", *table_lines(header, rows)]
@@ -64,6 +50,8 @@ def decision_lines(decision: Decision) -> list[str]:
             f"The chosen rule alarms on {percent(chosen.false_alarms)} of those, and "
             f"{percent(chosen.false_share)} of its alarms are false."
         )
+        if trade_off[-1].false_alarms == 1 and trade_off[-1].cost < chosen.cost:
+            lines.append("The constant answer is cheaper only because it alarms on everything.")
         lines.append(
             "`coilsight retune` changes the budget, the costs or the class frequencies without training."
         )

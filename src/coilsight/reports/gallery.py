@@ -1,13 +1,15 @@
 """Pictures of steel with defects outlined or boxed, laid out as a grid of cards."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 from PIL import Image
 
 from coilsight.reports.page import PALETTE, picture_uri, render
+from coilsight.reports.text import number
 
 _MAX_ASPECT = 8
 """A picture that is longer than this is squeezed, so that a long scratch stays visible."""
@@ -69,6 +71,23 @@ class Card:
     colour: str = PALETTE[0]
     boxes: Sequence[Box] = ()
     anchor: str = ""
+
+
+def defect_card(
+    defect: Mapping[str, Any], picture: Picture, colours: Mapping[str, str], *, with_coil: bool = False
+) -> Card:
+    """The card of a row of the defect table. It gives metres and millimetres where they are known, else pixels."""
+    if defect["down_m"] is None:
+        place = f"row\N{NO-BREAK SPACE}{number(defect['row'])}"
+        size = f"{number(defect['height_px'])} × {number(defect['width_px'])} px"
+    else:
+        place = f"{defect['down_m']:,.2f}\N{NO-BREAK SPACE}m"
+        size = f"{number(defect['length_mm'])} × {number(defect['width_mm'])} mm"
+    decided = [] if defect["confidence"] is None else [f"{defect['class']} {defect['confidence']:.0%}"]
+    name = f"{defect['coil']} #{defect['defect']}" if with_coil else f"#{defect['defect']}"
+    title, *caption = *decided, name, f"{defect['side']}, {place}", size
+    colour = colours.get(defect["class"], PALETTE[0])
+    return Card(picture, title, "\n".join(caption), colour, anchor=defect.get("anchor") or "")
 
 
 def gallery(cards: Sequence[Card], *, card_px: int = 132, aspect: float = 1) -> Markup:

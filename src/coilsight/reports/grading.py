@@ -8,7 +8,7 @@ import polars as pl
 
 from coilsight.files import PathLike
 from coilsight.io.coil_tables import CoilTables
-from coilsight.reports.coil_map import coil_map
+from coilsight.reports.coil_map import coil_map, sides_to_draw
 from coilsight.reports.page import class_colours, write_page
 from coilsight.schema import name_key
 
@@ -17,13 +17,6 @@ MAX_ROWS = 2000
 
 Comparison = tuple[str, pl.DataFrame, Sequence[Mapping[str, Any]]]
 """The other specification's name, the coils that move, and their totals."""
-
-
-def _sides(inspected: str | None, defects: pl.DataFrame) -> list[str]:
-    """The sides to draw. An empty map of a side that nobody inspected would pass for a clean one."""
-    both = ["top", "bottom"]
-    marked = set(defects["side"].unique()) if "side" in defects.columns else set()
-    return [side for side in both if inspected not in both or side == inspected or side in marked]
 
 
 def _maps(
@@ -46,7 +39,7 @@ def _maps(
         gaps = None if tables.gaps is None else tables.gaps.filter(coil=coil["coil"])
         in_pixels = "row" in own.columns and ("down_m" not in own.columns or own["down_m"].is_null().all())
         size = (None, None) if in_pixels else (coil.get("length_m"), coil.get("width_mm"))
-        sides = _sides(coil.get("sides"), own)
+        sides = sides_to_draw(coil.get("sides"), own)
         drawn = coil_map(
             own, gaps, length=size[0], width=size[1], sides=sides, colours=colours, in_pixels=in_pixels
         )
@@ -63,6 +56,8 @@ def write_grading_report(
     findings: pl.DataFrame,
     tables: CoilTables,
     totals: Mapping[str, Mapping[str, Any]],
+    rules: Sequence[Mapping[str, Any]],
+    risky: Sequence[str],
     comparison: Comparison | None = None,
 ) -> None:
     """Write the page. `verdicts` has a column `weight_t`. Failed and held coils share the `MAX_MAPS` maps."""
@@ -72,14 +67,6 @@ def write_grading_report(
     stopped = ranked.with_row_index("rank").filter(pl.col("verdict") != "pass")
     stopped = stopped.sort(pl.int_range(pl.len()).over("verdict"), "rank").head(MAX_MAPS).sort("rank")
     cards, colours = _maps(stopped, findings, tables)
-    rules = (
-        findings.filter(status="broken")
-        .unique(["coil", "rule"])
-        .join(verdicts.select("coil", "weight_t"), on="coil")
-        .group_by("rule")
-        .agg(coils=pl.len(), tonnes=pl.when(pl.col("weight_t").null_count() == 0).then(pl.sum("weight_t")))
-        .sort("coils", "rule", descending=[True, False])
-    )
     write_page(
         path,
         "grading.html",
@@ -87,7 +74,8 @@ def write_grading_report(
         subtitle=name,
         totals=totals,
         count=verdicts.height,
-        rules=rules.to_dicts(),
+        rules=rules,
+        risky=risky,
         rows=ranked.head(MAX_ROWS).to_dicts(),
         cards=cards,
         anchors={card["coil"]: place for place, card in enumerate(cards)},

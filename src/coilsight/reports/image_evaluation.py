@@ -14,7 +14,8 @@ from coilsight.recognition.detection_scores import DetectionScores
 from coilsight.recognition.evaluation import Assessment
 from coilsight.reports import costs_text
 from coilsight.reports.gallery import Box, Card, Picture, gallery
-from coilsight.reports.page import number, percent, write_page
+from coilsight.reports.page import write_page
+from coilsight.reports.text import Table, counted, number, percent, table_lines
 
 GALLERY_SIZE = 36
 
@@ -53,12 +54,12 @@ def figures(scores: DetectionScores) -> list[tuple[str, str, str]]:
         ("Per m²", scores.false_alarms_per_m2, number, "false alarms, over the images' area"),
         ("Defective images flagged", scores.defective_images_flagged, percent, "have a detection"),
         ("Clean images flagged", scores.clean_images_flagged, percent, "have a detection"),
-        ("Coverage", scores.coverage, percent, f"{scores.images_with_gaps:,} images have gaps"),
+        ("Coverage", scores.coverage, percent, f"{counted(scores.images_with_gaps, 'image')} with gaps"),
     ]
     return [(name, show(value), meaning) for name, value, show, meaning in rows if value is not None]
 
 
-def class_table(scores: DetectionScores) -> costs_text.Table:
+def class_table(scores: DetectionScores) -> Table:
     """The figures of each class."""
     rows = [
         [
@@ -76,9 +77,9 @@ def class_table(scores: DetectionScores) -> costs_text.Table:
 
 def image_evaluation_lines(scores: DetectionScores, assessment: Assessment | None) -> list[str]:
     """The figures, the classes and the costs."""
-    lines = costs_text.table_lines(["figure", "value", ""], figures(scores), left=3)
+    lines = table_lines(["figure", "value", ""], figures(scores), left=3)
     if scores.by_class:
-        lines += ["", *costs_text.table_lines(*class_table(scores))]
+        lines += ["", *table_lines(*class_table(scores))]
     if assessment:
         about = "Each row below is a labelled defect, or a candidate that shows none."
         lines += ["", about, *costs_text.assessment_lines(assessment)]
@@ -91,6 +92,7 @@ def write_image_evaluation(
     assessment: Assessment | None,
     mistakes: Sequence[Mistake],
     about: str,
+    caution: str,
 ) -> None:
     """Write the page, with pictures of the costliest mistakes of each kind."""
     kinds = {
@@ -107,6 +109,7 @@ def write_image_evaluation(
         "image_evaluation.html",
         title="Evaluation on annotated images",
         subtitle=about,
+        caution=caution,
         figures=figures(scores),
         class_table=class_table(scores),
         assessment=assessment,

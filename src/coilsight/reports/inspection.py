@@ -11,15 +11,19 @@ from markupsafe import Markup
 
 from coilsight.files import PathLike
 from coilsight.reports.coil_map import coil_map
-from coilsight.reports.gallery import Box, Card, Picture, gallery
+from coilsight.reports.gallery import Box, Card, Picture, defect_card, gallery
 from coilsight.reports.histogram import histogram
-from coilsight.reports.page import PALETTE, class_colours, number, percent, picture_uri, write_page
+from coilsight.reports.page import PALETTE, class_colours, picture_uri, write_page
+from coilsight.reports.text import number, percent
 from coilsight.schema import NO_DEFECT
 
 MAX_MAPS = 12
 MAX_TABLE_ROWS = 1000
 MAX_BOXES = 60
 UNCLASSIFIED = "unclassified"
+
+UNSURE = pl.col("confidence").cast(pl.Float64) < 0.5
+"""True where a defect is probably not of the class that it was given."""
 
 PLACE = ("coil", "camera", "row", "col", "height_px", "width_px")
 """The columns that tell where in the images a defect is."""
@@ -92,7 +96,7 @@ def write_inspection_report(
         all_colours=colours,
         sizes=_size_histogram(real, colours),
         lanes=_lane_histogram(real, coils, colours, metric),
-        galleries=_galleries(real, illustrations, colours, metric, several=len(coils) > 1),
+        galleries=_galleries(real, illustrations, colours, several=len(coils) > 1),
         coils=_coil_rows(coils.head(MAX_TABLE_ROWS), real),
         gaps=gaps.head(MAX_TABLE_ROWS).to_dicts(),
         stages=_stage_pictures(illustrations.stages),
@@ -206,11 +210,12 @@ def _counts(real: pl.DataFrame, classes: Sequence[str]) -> list[dict[str, Any]]:
         count=pl.len(),
         top=(pl.col("side") != "bottom").sum(),
         bottom=(pl.col("side") != "top").sum(),
+        unsure=UNSURE.sum(),
         area=pl.sum("size"),
         largest=pl.max("size"),
     )
     every = pl.DataFrame({"class": classes}).join(counts, on="class", how="left")
-    every = every.with_columns(pl.col("count", "top", "bottom").fill_null(0))
+    every = every.with_columns(pl.col("count", "top", "bottom", "unsure").fill_null(0))
     return every.sort("count", "class", descending=[True, False]).to_dicts()
 
 
@@ -233,34 +238,17 @@ def _lane_histogram(
 
 
 def _galleries(
-    real: pl.DataFrame,
-    illustrations: Illustrations,
-    colours: Mapping[str, str],
-    metric: bool,
-    *,
-    several: bool,
+    real: pl.DataFrame, illustrations: Illustrations, colours: Mapping[str, str], *, several: bool
 ) -> Markup:
-    cards = []
     # Classes that fill their rows come first, so that each starts a row.
     shown = real.drop_nulls("anchor").sort(
         pl.len().over("class"), "class", "size", descending=[True, False, True], maintain_order=True
     )
-    for defect in shown.iter_rows(named=True):
-        name = f"{defect['coil']} " * several + f"#{defect['defect']}"
-        if metric:
-            size = f"{number(defect['length_mm'])} × {number(defect['width_mm'])} mm"
-            place = f"{defect['down_m']:,.2f}\N{NO-BREAK SPACE}m"
-        else:
-            size, place = (
-                f"{defect['height_px']:,} × {defect['width_px']:,} px",
-                f"row\N{NO-BREAK SPACE}{defect['row']:,}",
-            )
-        verdict = [] if defect["confidence"] is None else [f"{defect['class']} {defect['confidence']:.0%}"]
-        lines = [*verdict, name, f"{defect['side']}, {place}", size]
-        picture = illustrations.defects[tuple(defect[name] for name in PLACE)]
-        cards.append(
-            Card(picture, lines[0], "\n".join(lines[1:]), colours[defect["class"]], anchor=defect["anchor"])
-        )
+    pictures = (illustrations.defects[place] for place in shown.select(PLACE).rows())
+    cards = [
+        defect_card(defect, picture, colours, with_coil=several)
+        for defect, picture in zip(shown.to_dicts(), pictures, strict=True)
+    ]
     return gallery(cards) if cards else Markup()
 
 

@@ -14,6 +14,7 @@ from PIL import Image
 
 from coilsight import __version__
 from coilsight.files import PathLike, write_text
+from coilsight.reports.text import counted, exact, number, percent
 from coilsight.schema import NO_DEFECT
 
 if TYPE_CHECKING:
@@ -42,22 +43,6 @@ def class_colours(names: Iterable[str]) -> dict[str, str]:
     return {name: PALETTE[place % len(PALETTE)] for place, name in enumerate(real)} | {NO_DEFECT: NEUTRAL}
 
 
-def number(value: Any) -> str:
-    """A value as a reader wants it: thousands separated, at least three digits, and a dash for unknown."""
-    if value is None or value != value:
-        return "–"
-    if isinstance(value, bool) or not isinstance(value, int | float | np.number):
-        return str(value)
-    return f"{value:,.0f}" if abs(float(value)) >= 100 else f"{value:.3g}"
-
-
-def percent(share: float | None) -> str:
-    """A share in per cent. Only all shows as 100%, and only none as 0%."""
-    if share is None or share != share:
-        return "–"
-    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
-
-
 def picture_uri(pixels: np.ndarray, *, lossless: bool = False) -> str:
     """The `src` of an `<img>` that shows a uint8 grey, RGB or (if lossless) RGBA array, or a bool mask."""
     buffer = io.BytesIO()
@@ -78,12 +63,20 @@ def render(template: str, **values: Any) -> Markup:
     return Markup(_environment().get_template(template).render(values))
 
 
-def write_page(path: PathLike, template: str, *, title: str, subtitle: str = "", **values: Any) -> None:
-    """Write a report atomically. Its template extends `base.html` and fills the block `content`."""
-    made = f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}"
-    write_text(
-        path, render(template, title=title, subtitle=subtitle, made=made, version=__version__, **values)
+def page(template: str, *, title: str, subtitle: str = "", **values: Any) -> str:
+    """A whole report. Its template extends `base.html` and fills the block `content`."""
+    return render(
+        template, title=title, subtitle=subtitle, made=datetime.now(), version=__version__, **values
     )
+
+
+def write_page(path: PathLike, template: str, **values: Any) -> None:
+    """Write a `page` atomically."""
+    write_text(path, page(template, **values))
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M %Z}"
 
 
 def _data_uri(form: str, buffer: io.BytesIO) -> str:
@@ -99,5 +92,11 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "percent": percent}
+    environment.filters |= {
+        "number": number,
+        "exact": exact,
+        "percent": percent,
+        "counted": counted,
+        "time": _time,
+    }
     return environment

@@ -14,7 +14,8 @@ from matplotlib.ticker import MaxNLocator
 
 from coilsight.files import atomic_path
 from coilsight.recognition.selection import Selection
-from coilsight.reports.page import NEUTRAL, PALETTE, figure_uri, percent, write_page
+from coilsight.reports.page import NEUTRAL, PALETTE, figure_uri, write_page
+from coilsight.reports.text import percent
 
 
 def draw_cost_image(axes: Axes, selection: Selection, scale: Normalize | None = None) -> AxesImage:

@@ -11,20 +11,23 @@ import polars as pl
 from coilsight.errors import InputError
 from coilsight.files import PathLike, refuse_overwrite
 from coilsight.grading.classes import decide_again
+from coilsight.grading.joins import match_ids, some
 from coilsight.grading.orders import Offer, Order, allocation_table, misfits
 from coilsight.grading.packing import best_plan, first_fit, plan_value
 from coilsight.grading.sets import numbers_of
 from coilsight.grading.verdicts import judge
-from coilsight.io.coil_tables import CoilTables, TableSource
+from coilsight.io.coil_tables import CoilTables, TableSource, load_verdicts
 from coilsight.io.headers import ColumnMap, find_header, missing_column
 from coilsight.io.orders import read_orders
 from coilsight.io.profiles import Aliases, Profile, load_profile
-from coilsight.io.tables import check_table_name, write_table
+from coilsight.io.tables import write_table
 from coilsight.recognition.decision import Decision
+from coilsight.reports.text import first_lines, table_lines
 from coilsight.threads import thread_count
+from coilsight.workflows.arguments import check_table_output
 from coilsight.workflows.grade import tables_for
 
-_LINES = 15
+_LINES = 10
 
 
 @dataclass(frozen=True)
@@ -63,10 +66,23 @@ class Allocation:
             f"{self.orders['placed_t'].sum():,.1f} of {self.orders['tonnes'].sum():,.1f} t ordered",
             f"Expected value {self.value:,.0f}; gain over first-fit {gain:,.0f}{share}; optimality gap {self.gap:.2%}",
         ]
-        lines += [
+        orders = self.orders.head(_LINES).select("order", "coils", "placed_t", "tonnes", "value").rows()
+        header, *rows = table_lines(["order", "coils", "tonnes", "of ordered", "value"], orders)
+        lines += ["", header, *first_lines(rows, self.orders.height)]
+        reasons = [
             f"  {coil}  {reason}" for coil, reason in unplaced.head(_LINES).select("coil", "reason").rows()
         ]
-        return lines + [f"  and {unplaced.height - _LINES:,} more unplaced"] * (unplaced.height > _LINES)
+        return [*lines, "", "Not placed:", *first_lines(reasons, unplaced.height)] if reasons else lines
+
+
+def _rejected(coils: pl.Series, verdicts: TableSource, profile: Profile) -> np.ndarray:
+    """Which of the coils the verdicts fail or hold."""
+    rejects = load_verdicts(verdicts, profile).filter(pl.col("verdict").is_in(["fail", "hold"]))["coil"]
+    if strangers := match_ids(rejects, coils, ("the rejects", "the coils")).only_first:
+        warnings.warn(
+            f"these rejects are not listed as coils, and were left out: {some(strangers)}", stacklevel=3
+        )
+    return coils.is_in(rejects.implode()).to_numpy()
 
 
 def _with_limited_columns(coils: pl.DataFrame, orders: Sequence[Order]) -> pl.DataFrame:
@@ -85,14 +101,18 @@ def _with_limited_columns(coils: pl.DataFrame, orders: Sequence[Order]) -> pl.Da
 def _offers(
     orders: Sequence[Order],
     tables: CoilTables,
+    chosen: np.ndarray,
     trained: Decision | None,
     assume_inspected: bool,
     threads: int,
     tell: Callable[[str, float], None],
 ) -> list[Offer]:
-    """Grade the coils once for each pair of specification and costs."""
+    """The offers for the `chosen` coils.
+
+    All are graded, once for each pair of specification and costs: some mistakes in a table show only across coils.
+    """
     coils = _with_limited_columns(tables.coils, orders)
-    unfit = [misfits(order, coils) for order in orders]
+    unfit = [misfits(order, coils)[chosen] for order in orders]
     alike: dict[tuple[int, int], list[int]] = {}
     for place, order in enumerate(orders):
         alike.setdefault((id(order.spec), id(order.costs)), []).append(place)
@@ -112,8 +132,9 @@ def _offers(
         )
         for warning in judged.warnings:
             warnings.warn(warning, stacklevel=3)
-        verdict, reason = judged.verdicts["verdict"].to_numpy(), judged.verdicts["reason"].to_list()
-        risk = numbers_of(judged.verdicts, "risk")
+        verdicts = judged.verdicts.filter(chosen)
+        verdict, reason = verdicts["verdict"].to_numpy(), verdicts["reason"].to_list()
+        risk = numbers_of(verdicts, "risk")
         offers |= {place: Offer(orders[place], unfit[place], verdict, reason, risk) for place in places}
     return [offers[place] for place in range(len(orders))]
 
@@ -125,6 +146,7 @@ def allocate(
     *,
     coils: TableSource | None = None,
     gaps: TableSource | None = None,
+    rejects: TableSource | None = None,
     max_risk: float | None = None,
     model: PathLike | None = None,
     time_limit_s: float = 4.0,
@@ -146,6 +168,7 @@ def allocate(
         defects: As for `grade`, like `coils`, `gaps` and the options for reading them. Coils need a `weight_t`.
         orders: A table with `order`, `spec`, `tonnes` and `price_per_t`; optionally `costs`, `max_risk`, `grade`
             and limits on the coil table's columns, such as `min_width_mm`.
+        rejects: A table of `coil` and `verdict`, as `grade` writes it. Only its failed and held coils are placed.
         max_risk: The limit for orders that state none.
         model: The inspection model, whose budget of false alarms then holds under the orders' costs too.
         time_limit_s: How long to search for a better plan.
@@ -155,26 +178,27 @@ def allocate(
     tell = progress or (lambda stage, done: None)
     if not time_limit_s > 0:
         raise InputError(f"the time limit must be above 0 s, not {time_limit_s:g}")
-    if output is not None:
-        check_table_name(output)
+    check_table_output(output)
     tell("Reading", 0.0)
     settings = load_profile(profile, columns=columns, aliases=aliases, encoding=encoding, decimal=decimal)
     book, files = read_orders(orders, settings, max_risk)
     tables = tables_for([order.spec for order in book], defects, coils, gaps, settings)
-    refuse_overwrite(output, *tables.files, *files, profile, model)
+    refuse_overwrite(output, *tables.files, *files, profile, model, rejects)
+    names = tables.coils["coil"]
+    chosen = np.ones(len(names), bool) if rejects is None else _rejected(names, rejects, settings)
     trained = None
     if model is not None:
         from coilsight.workflows.inspection_model import InspectionModel
 
         trained = InspectionModel.load(model).decision
-    offers = _offers(book, tables, trained, assume_inspected, thread_count(threads), tell)
+    offers = _offers(book, tables, chosen, trained, assume_inspected, thread_count(threads), tell)
 
     tell("Allocating", 0.6)
-    weights = np.nan_to_num(numbers_of(tables.coils, "weight_t"))
+    weights = np.nan_to_num(numbers_of(tables.coils, "weight_t"))[chosen]
     values = np.array([offer.values(weights) for offer in offers]).reshape(len(offers), len(weights)).T.copy()
     capacity = np.array([order.tonnes for order in book], float)
     plan = best_plan(values, weights, capacity, time_limit_s)
-    table = allocation_table(tables.coils["coil"], offers, values, plan.orders)
+    table = allocation_table(names.filter(chosen), offers, values, plan.orders)
     if output is not None:
         write_table(table, output)
     placed = np.flatnonzero(plan.orders >= 0)

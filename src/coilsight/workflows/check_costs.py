@@ -12,6 +12,7 @@ from coilsight.files import PathLike, refuse_overwrite
 from coilsight.io.costs import read_costs, write_costs, write_starter
 from coilsight.recognition.costs import CostMatrix
 from coilsight.reports.costs_text import false_alarm_meaning, matrix_lines
+from coilsight.workflows.arguments import check_table_output
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ def check_costs(
     >>> check_costs("examples/pickling-line-costs.toml", "matrix.csv").doubts
     []
     """
+    check_table_output(output)
     if classes is not None:
         if Path(path).exists():
             raise InputError(f"{path} exists; give a new name for the starter file, or leave out --classes")

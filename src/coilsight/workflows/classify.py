@@ -4,15 +4,17 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from coilsight.files import PathLike, refuse_overwrite
 from coilsight.io.feature_tables import TableReader, TableSource
 from coilsight.io.headers import ColumnMap
-from coilsight.io.tables import check_table_name, write_table
+from coilsight.io.tables import write_table
 from coilsight.recognition.costs import CostMatrix
-from coilsight.recognition.recogniser import Recogniser
+from coilsight.recognition.recogniser import Recogniser, feature_values
 from coilsight.schema import PROBABILITY_PREFIX, name_key
+from coilsight.workflows.arguments import check_table_output
 from coilsight.workflows.saved_model import changed_decision, load_recogniser
 
 
@@ -37,8 +39,7 @@ def classify(
     >>> classify("defects.csv", "plates.model")["class"].value_counts()
     """
     refuse_overwrite(output, table, model, costs)
-    if output is not None:
-        check_table_name(output)
+    check_table_output(output)
     recogniser = load_recogniser(model)
     recogniser = replace(
         recogniser, decision=changed_decision(recogniser.decision, costs, false_alarms, frequencies)
@@ -53,8 +54,19 @@ def classify(
     return result
 
 
+def is_blank(table: pl.DataFrame, recogniser: Recogniser) -> pl.Series:
+    """True for the rows whose features are all empty."""
+    return pl.Series(np.isnan(feature_values(table, recogniser.features)).all(axis=1))
+
+
 def warn_of_empty_features(table: pl.DataFrame, recogniser: Recogniser, source: str) -> None:
-    """Say where the training data's median will stand in for a value."""
+    """Say where the training data's median will stand in for a value, and how many rows have none at all."""
+    blank = is_blank(table, recogniser)
+    if blank.any():
+        warnings.warn(
+            f"{source}: {blank.sum():,} rows have no value for any feature, and so no class", stacklevel=3
+        )
+        table = table.filter(~blank)
     if empty := [
         f"{name} ({count:,})" for name in recogniser.features if (count := table[name].null_count())
     ]:

@@ -80,11 +80,7 @@ class CropTraining:
             lines.append(
                 "They come from too few coils to test on unseen ones, so these figures are optimistic."
             )
-        return [
-            *lines,
-            *decision_lines(self.model.decision),
-            *([f"Model: {self.output}"] if self.output else []),
-        ]
+        return [*lines, *decision_lines(self.model.decision)]
 
 
 def write_crops(
@@ -153,7 +149,7 @@ def train_on_crops(
     progress: Callable[[str, float], None] | None = None,
 ) -> CropTraining:
     """Train an edge-detector model on crops, each of the class that its folder in `source` is named after."""
-    report, root = progress or (lambda stage, done: None), Path(source)
+    tell, root = progress or (lambda stage, done: None), Path(source)
     if (root / "crops" / _README).exists():  # The whole output of `inspect` was given.
         root /= "crops"
     matrix = load_costs(costs)
@@ -179,7 +175,7 @@ def train_on_crops(
         method=method,
         seed=seed,
         threads=threads,
-        progress=lambda done: report("Training", done),
+        progress=lambda done: tell("Training", done),
     )
     detector = EdgeDetector(**first.detector)  # type: ignore[arg-type]
     model = InspectionModel(detector, recogniser, PixelSize.of(first.pixel_mm))

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from coilsight.container import Entries
 from coilsight.errors import InputError
 from coilsight.files import PathLike, refuse_overwrite
 from coilsight.io.costs import load_costs
@@ -18,9 +17,10 @@ from coilsight.recognition.recogniser import Recogniser
 from coilsight.reports.costs_text import assessment_lines, findings
 from coilsight.reports.evaluation import write_evaluation
 from coilsight.schema import name_key
-from coilsight.workflows.classify import warn_of_empty_features
-from coilsight.workflows.saved_model import TRAINING_ENTRY, SavedModel
-from coilsight.workflows.sources import is_folder, refuse_options
+from coilsight.workflows.arguments import check_report_output, is_folder, refuse_options
+from coilsight.workflows.classify import is_blank, warn_of_empty_features
+from coilsight.workflows.saved_model import TRAINING_ENTRY, SavedModel, chosen_costs
+from coilsight.workflows.seen import SEEN_ENTRY, row_digests, warn_if_seen
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,20 @@ class TableEvaluation:
 
     assessment: Assessment
     about: str
+    caution: str
+    """Says so if the model was trained on these rows."""
 
     def summary(self) -> dict[str, Any]:
         """Everything as plain data."""
-        return {**self.assessment.summary(), "findings": findings(self.assessment)}
+        return {
+            **self.assessment.summary(),
+            "findings": findings(self.assessment),
+            "caution": self.caution or None,
+        }
 
     def lines(self) -> list[str]:
         """The same for a terminal."""
-        return [self.about, *assessment_lines(self.assessment)]
+        return [self.about, *assessment_lines(self.assessment), *filter(None, [self.caution])]
 
 
 def evaluate(
@@ -68,12 +74,16 @@ def evaluate(
 
     >>> evaluate("trial.csv", truth="checked", decided=["vendor_a", "vendor_b"], costs="costs.toml").lines()
     """
+    check_report_output(report)
     refuse_overwrite(report, source, model, costs)
     names = [decided] if isinstance(decided, str) else list(dict.fromkeys(decided))
     if is_folder(source):
         from coilsight.workflows.evaluate_images import evaluate_on_images
 
-        refuse_options({"truth": truth, "decided": names, "columns": columns}, "a table", source)
+        refuse_options(
+            {"truth": truth, "decided": names, "columns": columns},
+            f"is for a table, and {source} is a folder",
+        )
         if model is None or isinstance(model, Recogniser):
             raise InputError(f"{source} is a folder of images; give --model, a model trained on images")
         given = {name: value for name, value in image_options.items() if value is not None}
@@ -89,12 +99,13 @@ def evaluate(
             **given,
         )
     reader = TableReader(source, columns, encoding, decimal)
-    refuse_options(image_options, "a folder of images", reader.name)
-    recogniser, trained_on = _load(model)
+    refuse_options(image_options, f"is for a folder of images, and {reader.name} is a table")
+    recogniser, entries = _load(model)
+    trained_on = entries.get(TRAINING_ENTRY, {})
     assumed, truth = truth is None, truth or trained_on.get("label")
     if truth is None or not (names or recogniser):
         raise InputError("give --truth, the column with the true class, and --decided columns or a --model")
-    matrix = load_costs(costs) or (_own_costs(recogniser) if recogniser else None)
+    matrix = load_costs(costs) or (chosen_costs(recogniser.decision) if recogniser else None)
     table, by = reader.read_labelled(
         truth, group, text=names, features=recogniser.features if recogniser else ()
     )
@@ -104,28 +115,27 @@ def evaluate(
         )
     if group is None and trained_on.get("group"):
         by = find_header(trained_on["group"], table.columns, reader.name) or by
-    answers = {name: table[name] for name in names}
+    answers, caution = {}, ""
     if recogniser:
         warn_of_empty_features(table, recogniser, reader.name)
-        name = "this model" if "model" in answers else "model"
-        answers = {name: recogniser.classify(table, threads=threads)["class"], **answers}
+        table = table.filter(~is_blank(table, recogniser))
+        if SEEN_ENTRY in entries:
+            caution = warn_if_seen(row_digests(table, recogniser.features), entries[SEEN_ENTRY], "rows")
+        answers["this model" if "model" in names else "model"] = recogniser.classify(table, threads=threads)[
+            "class"
+        ]
+    answers |= {name: table[name] for name in names}
     assessment = assess(table[truth], answers, matrix, table[by] if by else None, seed)
     priced = f"priced by {Path(matrix.source).name}" if matrix else "every mistake costs 1"
     about = f"{Path(reader.name).name}: truth in '{truth}', {priced}" + (f", grouped by '{by}'" if by else "")
     if report is not None:
-        write_evaluation(report, assessment, about)
-    return TableEvaluation(assessment, about)
+        write_evaluation(report, assessment, about, caution)
+    return TableEvaluation(assessment, about, caution)
 
 
-def _load(model: Recogniser | PathLike | None) -> tuple[Recogniser | None, dict[str, str]]:
-    """The recogniser, and the label and group columns of its training table."""
+def _load(model: Recogniser | PathLike | None) -> tuple[Recogniser | None, Entries]:
+    """The recogniser, and its file's entries."""
     if model is None or isinstance(model, Recogniser):
         return model, {}
     saved = SavedModel.load(model)
-    return saved.for_tables(model), saved.entries.get(TRAINING_ENTRY, {})
-
-
-def _own_costs(recogniser: Recogniser) -> CostMatrix | None:
-    """None for a model trained without costs, under which classes that it never saw cost 1 as well."""
-    costs = recogniser.decision.costs
-    return None if not costs.families and (costs.values == 1 - np.eye(len(costs.classes))).all() else costs
+    return saved.for_tables(model), saved.entries

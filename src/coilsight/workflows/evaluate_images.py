@@ -21,6 +21,8 @@ from coilsight.reports.image_evaluation import Mistake, image_evaluation_lines, 
 from coilsight.schema import NO_DEFECT, name_key
 from coilsight.workflows.candidates import Candidates, pixel_size_of, search_images
 from coilsight.workflows.inspection_model import InspectionModel
+from coilsight.workflows.saved_model import chosen_costs
+from coilsight.workflows.seen import file_digests, warn_if_seen
 
 RANKED_FROM = 0.001
 """Average precision is over the candidates that `inspect` keeps with this `min_confidence`."""
@@ -34,16 +36,25 @@ class ImageEvaluation:
     scores: DetectionScores
     assessment: Assessment | None
     mistakes: list[Mistake]
+    caution: str = ""
+    """Says so if the model was trained on these images."""
 
     def summary(self) -> dict[str, Any]:
         """Everything but the single mistakes, as plain data."""
         costs = self.assessment.summary() if self.assessment else {}
         cost = self.assessment.scores[0].cost if self.assessment else 0.0
-        return {"data": self.dataset.summary(), **asdict(self.scores), "cost": cost, **costs}
+        return {
+            "data": self.dataset.summary(),
+            **asdict(self.scores),
+            "cost": cost,
+            **costs,
+            "caution": self.caution or None,
+        }
 
     def lines(self) -> list[str]:
         """The same for a terminal."""
-        return [self.dataset.describe(), "", *image_evaluation_lines(self.scores, self.assessment)]
+        figures = image_evaluation_lines(self.scores, self.assessment)
+        return [self.dataset.describe(), "", *figures, *filter(None, [self.caution])]
 
 
 def evaluate_on_images(
@@ -69,7 +80,7 @@ def evaluate_on_images(
         aliases, unlabelled, group: See `read_annotations`.
         min_confidence: Report every candidate whose best real class reaches this, in place of the cost decision.
     """
-    model = model if isinstance(model, InspectionModel) else InspectionModel.load(model)
+    model = InspectionModel.load(model)
     dataset = read_annotations(source, aliases, unlabelled=unlabelled, group=group).for_evaluation()
     refuse_overwrite(report, *dataset.files)
     size = model.pixel_size_for(pixel_size_of(dataset.pixel_size, PixelSize.of(pixel_size), dataset.folder))
@@ -82,9 +93,14 @@ def evaluate_on_images(
         threads=threads,
         progress=progress,
     )
+    if model.seen is not None:
+        digests = file_digests([image.path for image in dataset.images])
+        result = replace(result, caution=warn_if_seen(digests, model.seen, "images"))
     if report is not None:
         about = f"{source}: {dataset.describe()}"
-        write_image_evaluation(report, result.scores, result.assessment, result.mistakes, about)
+        write_image_evaluation(
+            report, result.scores, result.assessment, result.mistakes, about, result.caution
+        )
     return result
 
 
@@ -136,10 +152,8 @@ def _costs(model: InspectionModel, given: CostMatrix | None, dataset: Dataset) -
         *dict.fromkeys(name for name in (*model.classes, *dataset.classes) if name != NO_DEFECT),
         NO_DEFECT,
     ]
-    costs = given or model.decision.costs
-    if given is None and not costs.families and (costs.values == 1 - np.eye(len(costs.classes))).all():
-        return CostMatrix.uniform(classes)
-    return costs.for_classes(classes)
+    costs = given or chosen_costs(model.decision)
+    return CostMatrix.uniform(classes) if costs is None else costs.for_classes(classes)
 
 
 @dataclass

@@ -34,7 +34,7 @@ class Export:
 
     def lines(self) -> list[str]:
         """The result for a terminal."""
-        return [self.dataset.describe(), f"Saved {self.path}, with copies of the images beside it."]
+        return [self.dataset.describe(), f"Wrote {self.path}, with copies of the images beside it."]
 
 
 def export(
@@ -59,7 +59,7 @@ def export(
     >>> export("new_frames/", "to_correct/", model="line.model", min_confidence=0.2)
     """
     folder, size = Path(output), PixelSize.of(pixel_size)
-    report = progress or (lambda stage, done: None)
+    tell = progress or (lambda stage, done: None)
     _check_output(Path(source), folder, overwrite)
     if model is None:
         if min_confidence is not None:
@@ -71,14 +71,14 @@ def export(
             raise InputError(
                 "--alias renames labels, which an export with --model does not read; leave it out"
             )
-        model = model if isinstance(model, InspectionModel) else InspectionModel.load(model)
+        model = InspectionModel.load(model)
         classes, size = [name for name in model.classes if name != NO_DEFECT], model.pixel_size_for(size)
-        dataset = _detect(list_images(source, group=group), model, min_confidence, threads, report)
+        dataset = _detect(list_images(source, group=group), model, min_confidence, threads, tell)
     named, root = {}, dataset.folder
     if all(image.path.is_relative_to(root / "images") for image in dataset.images):
         root /= "images"
     for number, image in enumerate(dataset.images):
-        report("Copying images", number / len(dataset.images))
+        tell("Copying images", number / len(dataset.images))
         name = Path("images", image.path.relative_to(root)).as_posix()
         with atomic_path(folder / name) as scratch:
             shutil.copyfile(image.path, scratch)

@@ -16,11 +16,14 @@ from coilsight.io.costs import load_costs
 from coilsight.io.headers import ColumnMap
 from coilsight.io.profiles import Aliases, Profile, load_profile
 from coilsight.io.specs import read_standard
-from coilsight.io.tables import check_table_name, write_table
+from coilsight.io.tables import write_table
 from coilsight.recognition.costs import CostMatrix
+from coilsight.reports.text import first_lines, percent, table_lines
 from coilsight.threads import thread_count
+from coilsight.workflows.arguments import check_report_output, check_table_output
 
-_LINES = 20
+_LINES = 10
+_HIGH_RISK = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,24 @@ class Grading:
         moved = both.filter(pl.col("verdict") != pl.col("other_verdict"))
         return moved.select("coil", "weight_t", "verdict", "other_verdict", "reason", "other_reason")
 
+    @property
+    def risky(self) -> list[str]:
+        """The coils that pass by their decided classes, but may well fail by their true ones. The worst is first."""
+        doubted = self.verdicts.filter(pl.col("risk") >= _HIGH_RISK, verdict="pass").sort(
+            "risk", descending=True, maintain_order=True
+        )
+        return [f"{coil} ({percent(risk)})" for coil, risk in doubted.select("coil", "risk").rows()]
+
     def totals(self) -> dict[str, dict[str, Any]]:
         """Coils and tonnes by verdict."""
         return {verdict: _total(self.weighed.filter(verdict=verdict)) for verdict in VERDICTS}
+
+    def rule_totals(self) -> list[dict[str, Any]]:
+        """Coils and tonnes by the rule that they break, the commonest first. A coil may break several."""
+        broken = self.findings.filter(status="broken").select("coil", "rule").unique()
+        groups = broken.join(self.weighed, on="coil").group_by("rule")
+        totals = [{"rule": rule, **_total(coils)} for (rule,), coils in groups]
+        return sorted(totals, key=lambda total: (-total["coils"], total["rule"]))
 
     def move_totals(self) -> list[dict[str, Any]]:
         """Coils and tonnes by the way they move."""
@@ -75,6 +93,7 @@ class Grading:
         result = {
             "spec": self.name,
             "totals": self.totals(),
+            "rules": self.rule_totals(),
             "verdicts": self.verdicts.to_dicts(),
             "findings": findings,
             "not_in_coil_table": self.tables.unlisted,
@@ -92,11 +111,17 @@ class Grading:
         """The result for a terminal."""
         counts = ", ".join(f"{_amount(total)} {verdict}" for verdict, total in self.totals().items())
         lines = [f"{self.name}: {counts}"]
+        if rules := self.rule_totals():
+            rows = [[rule["rule"], rule["coils"], rule["tonnes"]] for rule in rules]
+            lines += ["", *table_lines(["rule broken", "coils", "tonnes"], rows), ""]
         stopped = self.verdicts.filter(pl.col("verdict") != "pass")
-        for coil, verdict, risk, reason, *_ in stopped.head(_LINES).iter_rows():
-            lines.append(f"  {coil}  {verdict}{'' if risk is None else f' (risk {risk:.0%})'}  {reason}")
-        if stopped.height > _LINES:
-            lines.append(f"  and {stopped.height - _LINES:,} more")
+        reasons = [
+            f"  {coil}  {verdict}{'' if risk is None else f' (risk {percent(risk)})'}  {reason}"
+            for coil, verdict, risk, reason, *_ in stopped.head(_LINES).iter_rows()
+        ]
+        lines += first_lines(reasons, stopped.height)
+        if risky := self.risky:
+            lines.append(f"Passed, but with a high risk that their true classes break a rule: {some(risky)}")
         if self.verdicts["reason"].str.starts_with("coverage is unknown").any():
             lines.append(
                 "Give each coil's coverage with --coils, or use --assume-inspected if all of it was seen."
@@ -104,9 +129,10 @@ class Grading:
         if clean := self.tables.without_defects:
             lines.append(f"In the coil table but without defects, so taken as clean: {some(clean)}")
         if self.other:
-            lines.append(
-                f"Under {self.other.name}, {_amount(_total(self.moves))} of {self.verdicts.height:,} move"
-            )
+            lines += [
+                "",
+                f"Under {self.other.name}, {_amount(_total(self.moves))} of {self.verdicts.height:,} move",
+            ]
             for move in self.move_totals():
                 coils = self.moves.filter(verdict=move["from"], other_verdict=move["to"])["coil"].to_list()
                 lines.append(f"  {move['from']} to {move['to']}: {_amount(move)}: {some(coils)}")
@@ -182,8 +208,8 @@ def grade(
     """
     tell = progress or (lambda stage, done: None)
     standards = [read_standard(source) for source in (spec, compare) if source is not None]
-    if output is not None:
-        check_table_name(output)
+    check_table_output(output)
+    check_report_output(report)
     tell("Reading", 0.0)
     settings = load_profile(profile, columns=columns, aliases=aliases, encoding=encoding, decimal=decimal)
     tables = tables_for(standards, defects, coils, gaps, settings)
@@ -220,6 +246,14 @@ def grade(
 
         comparison = (result.other.name, result.moves, result.move_totals()) if result.other else None
         write_grading_report(
-            report, result.name, result.weighed, result.findings, tables, result.totals(), comparison
+            report,
+            result.name,
+            result.weighed,
+            result.findings,
+            tables,
+            result.totals(),
+            result.rule_totals(),
+            result.risky,
+            comparison,
         )
     return result

@@ -18,9 +18,11 @@ from coilsight.imaging.edge_detector import EdgeDetector
 from coilsight.imaging.finder import Detector
 from coilsight.io.sources import CoilFiles, find_coils
 from coilsight.io.tables import write_table
-from coilsight.reports.inspection import write_inspection_report
+from coilsight.reports.inspection import UNSURE, write_inspection_report
+from coilsight.reports.text import counted
 from coilsight.schema import COILS, DEFECTS, GAPS, NO_DEFECT, PROBABILITY_PREFIX, SIDES, name_key
 from coilsight.threads import thread_count
+from coilsight.workflows.arguments import check_output_folder
 from coilsight.workflows.checkpoints import Checkpoints
 from coilsight.workflows.inspect_coils import BACKLIT, Harvest, Settings, View
 from coilsight.workflows.inspect_report import describe_settings, illustrate
@@ -53,17 +55,23 @@ class Inspection:
     files: dict[str, Path] = field(default_factory=dict)
 
     def summary(self) -> dict[str, Any]:
-        """The result as plain data. `defects` leaves out the `doubtful` candidates of class `none`."""
-        classes = {}
+        """The result as plain data.
+
+        `defects` leaves out the `doubtful` candidates of class `none`. The `unsure` ones among them are probably
+        not of the class that they were given.
+        """
+        classes, unsure = {}, 0
         if "class" in self.defects:
             classes = dict(
                 self.defects["class"].value_counts().sort("count", "class", descending=[True, False]).rows()
             )
+            unsure = self.defects.select((UNSURE & (pl.col("class") != NO_DEFECT)).sum()).item()
         doubtful = classes.pop(NO_DEFECT, 0)
         return {
             "coils": len(self.coils),
             "defects": len(self.defects) - doubtful,
             "doubtful": doubtful,
+            "unsure": unsure,
             "classes": classes,
             "gaps": len(self.gaps),
             "lowest_coverage": self.coils["coverage"].min(),
@@ -77,12 +85,13 @@ class Inspection:
     def lines(self) -> list[str]:
         """The result for a terminal."""
         facts = self.summary()
-        counts = ", ".join(
-            f"{facts[noun + 's']:,} {noun}{'s' * (facts[noun + 's'] != 1)}"
-            for noun in ("coil", "defect", "gap")
-        )
+        counts = ", ".join(counted(facts[noun + "s"], noun) for noun in ("coil", "defect", "gap"))
+        classes = ", ".join(f"{count:,} {name}" for name, count in facts["classes"].items())
         rows = {
-            "Classes": ", ".join(f"{count:,} {name}" for name, count in facts["classes"].items()),
+            "Classes": classes
+            if "class" in self.defects
+            else "unknown without a model, so harmless marks count too",
+            "Unsure": facts["unsure"] and f"{facts['unsure']:,} of these have a confidence below 50%",
             "Resumed": self.resumed and f"{self.resumed:,} of the coils were already finished",
             **{name: self.settings[name] for name in ("Detector", "Pixel size", "Bit depth")},
             **{name.capitalize(): path for name, path in facts["files"].items()},
@@ -141,10 +150,10 @@ def inspect(
         >>> result = coilsight.inspect("frames", coil="C1001", pixel_size=(0.25, 0.5), model="line.model")
         >>> result.defects.group_by("class").len()
     """
-    started, report = time.perf_counter(), progress or (lambda stage, done: None)
+    started, tell = time.perf_counter(), progress or (lambda stage, done: None)
     sources, folder = _paths(source), None if output is None else Path(output)
     _check_output(folder, crops, resume)
-    loaded = model if model is None or isinstance(model, InspectionModel) else InspectionModel.load(model)
+    loaded = None if model is None else InspectionModel.load(model)
     if min_confidence is not None and (loaded is None or not 0 <= min_confidence <= 1):
         raise InputError(
             f"the minimum confidence needs a model, and a value from 0 to 1; got {min_confidence:g}"
@@ -169,7 +178,7 @@ def inspect(
     # A cluster's workers have working folders of their own.
     located = [path.absolute() for path in sources] if cluster else sources
     found = find_coils(located, coil=coil, side=side, archive=archive, skip=ours)
-    run = Run(found.coils, settings, checkpoints, report)
+    run = Run(found.coils, settings, checkpoints, tell)
     harvest = run.inspect(cluster, resume=resume or not overwrite)
     unread = [cause for _, cause in harvest.unread]
     if not harvest.rows_read:
@@ -191,7 +200,7 @@ def inspect(
         run.resumed,
     )
     if folder:
-        report("Writing the results", 0)
+        tell("Writing the results", 0)
         result.files.update(_write(folder, result, coils, harvest, found.coils, settings, parquet))
     if checkpoints:
         checkpoints.prune()
@@ -244,8 +253,7 @@ def _check_output(folder: Path | None, crops: bool, resume: bool) -> None:
         if crops or resume:
             raise InputError("crops and resume need an output folder")
         return
-    if files := [path for path in (folder, *folder.parents) if path.is_file()]:
-        raise InputError(f"{files[0]} is a file; the output must be a folder")
+    check_output_folder(folder)
     if crops and (folder / CROPS).exists():
         raise InputError(
             f"{folder / CROPS} may hold crops that someone has sorted; move it, or give another folder"

@@ -15,7 +15,7 @@ from coilsight.io.sources import CoilFiles
 from coilsight.io.strips import StripFiles
 from coilsight.reports.gallery import Picture
 from coilsight.reports.inspection import PLACE, Illustrations, Stages, rank_coils
-from coilsight.reports.page import number
+from coilsight.reports.text import number
 from coilsight.threads import thread_map
 from coilsight.workflows.inspect_coils import Harvest, Settings, View
 from coilsight.workflows.shortlist import crop_picture

@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, astuple, dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
 from coilsight.container import Entries, read_model, write_model
@@ -16,11 +17,12 @@ from coilsight.imaging.finder import Detector
 from coilsight.recognition.decision import Decision
 from coilsight.recognition.recogniser import Recogniser
 from coilsight.schema import DEFECTS, NO_DEFECT, PROBABILITY_PREFIX, name_key
+from coilsight.workflows.saved_model import IMAGE_KIND
+from coilsight.workflows.seen import SEEN_ENTRY
 
 if TYPE_CHECKING:
     from coilsight.imaging.learned.detector import LearnedDetector
 
-KIND = "inspection"
 HOLE = "hole"
 
 SURELY_HARMLESS = 0.95
@@ -40,6 +42,8 @@ class InspectionModel:
     detector: "EdgeDetector | LearnedDetector"
     classifier: Recogniser | Decision
     pixel_size: PixelSize | None = None
+    seen: np.ndarray | None = None
+    """Digests of the image files that it was trained on."""
 
     @property
     def decision(self) -> Decision:
@@ -107,7 +111,8 @@ class InspectionModel:
         else:
             edges, learned = None, self.detector.entries()
         about = {"edge_detector": edges, "pixel_mm": self.pixel_size and astuple(self.pixel_size)}
-        return {"inspection.json": about, **learned, **self.classifier.entries()}
+        seen = {} if self.seen is None else {SEEN_ENTRY: self.seen}
+        return {"inspection.json": about, **learned, **self.classifier.entries(), **seen}
 
     @classmethod
     def from_entries(cls, entries: Entries) -> "InspectionModel":
@@ -115,23 +120,28 @@ class InspectionModel:
         about = entries["inspection.json"]
         edges = about["edge_detector"]
         detector = _learned_detector(entries) if edges is None else EdgeDetector(**edges)
+        size, seen = PixelSize.of(about["pixel_mm"]), entries.get(SEEN_ENTRY)
         if "recogniser.json" not in entries:
-            return cls(detector, Decision.from_entries(entries), PixelSize.of(about["pixel_mm"]))
+            return cls(detector, Decision.from_entries(entries), size, seen)
         recogniser = Recogniser.from_entries(entries)
         if unknown := sorted(set(recogniser.features) - {*FEATURE_NAMES, *DEFECTS, *detector.columns}):
             raise InputError(
                 f"the model needs the feature '{unknown[0]}', which this version lacks; train it again"
             )
-        return cls(detector, recogniser, PixelSize.of(about["pixel_mm"]))
+        return cls(detector, recogniser, size, seen)
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically."""
-        write_model(path, KIND, self.entries())
+        write_model(path, IMAGE_KIND, self.entries())
 
     @classmethod
-    def load(cls, path: PathLike) -> "InspectionModel":
-        """Read a model file that `coilsight train` made from images."""
-        return read_model(path, {KIND: cls.from_entries})
+    def load(cls, source: "InspectionModel | PathLike") -> "InspectionModel":
+        """Read a model file that `coilsight train` made from images. A model is returned as it is."""
+        return (
+            source
+            if isinstance(source, InspectionModel)
+            else read_model(source, {IMAGE_KIND: cls.from_entries})
+        )
 
 
 def _learned_detector(entries: Entries) -> "LearnedDetector":

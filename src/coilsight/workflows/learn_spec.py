@@ -29,6 +29,7 @@ from coilsight.io.profiles import Aliases, Profile, load_profile
 from coilsight.io.specs import MODEL_KIND, read_standard, write_spec
 from coilsight.schema import name_key
 from coilsight.threads import thread_count
+from coilsight.workflows.arguments import check_model_output
 
 _MANY_COILS = 2000
 
@@ -50,6 +51,8 @@ class Learning:
     failed: int
     unused: dict[str, list[str]]
     """Coils that need a look, by reason."""
+    disputed: dict[str, list[str]]
+    """If rules were learned, the coils on which they and the inspectors disagree."""
 
     @property
     def error(self) -> float:
@@ -66,6 +69,7 @@ class Learning:
             "passed": self.passed,
             "failed": self.failed,
             **self.unused,
+            **self.disputed,
         }
 
     def lines(self) -> list[str]:
@@ -82,10 +86,13 @@ class Learning:
             )
         lines += [f"  {method:<12}skipped: {why}" for method, why in self.skipped.items()]
         lines += ["A coil fails if"] * bool(self.rules) + [f"  {rule}" for rule in self.rules]
-        return lines + [f"{_UNUSED[why]}: {some(coils)}" for why, coils in self.unused.items() if coils]
+        listed = self.disputed | self.unused
+        return lines + [f"{_REASONS[why]}: {some(coils)}" for why, coils in listed.items() if coils]
 
 
-_UNUSED = {
+_REASONS = {
+    "passed_despite_rules": "Passed by the inspectors, though they break a rule",
+    "failed_without_rule": "Failed by the inspectors, though they break none",
     "without_defects": "With a verdict but no defects, so taken as clean",
     "without_verdict": "Left out, with no verdict of pass or fail",
     "incomplete": "Left out, with empty cells or impossible positions",
@@ -150,16 +157,28 @@ def _labelled(tables: CoilTables, verdicts: pl.DataFrame) -> tuple[pl.DataFrame,
     return coils, unmatched
 
 
+def _broken(rules: Rules, examples: Examples) -> np.ndarray:
+    """Whether each coil breaks each rule, as (rules, coils)."""
+    return np.array([np.all([each.broken(examples.sets) for each in term], axis=0) for term in rules.terms])
+
+
+def _disputed(rules: Rules, examples: Examples, coils: pl.Series) -> dict[str, list[str]]:
+    broken = _broken(rules, examples).any(axis=0)
+    return {
+        "passed_despite_rules": coils.filter(broken & ~examples.failed).to_list(),
+        "failed_without_rule": coils.filter(~broken & examples.failed).to_list(),
+    }
+
+
 def _rule_tables(rules: Rules, examples: Examples) -> list[dict[str, Any]]:
     """The `[[rules]]` of the specification, each named for what it says, with a note of the evidence."""
     position = examples.sets.position
     tables: list[dict[str, Any]] = []
-    for term in rules.terms:
+    for term, broken in zip(rules.terms, _broken(rules, examples), strict=True):
         parts = [
             rule_keys(each.measure, position, **{"max" if each.sign > 0 else "min": each.limit})
             for each in term
         ]
-        broken = np.all([each.broken(examples.sets) for each in term], axis=0)
         words = [
             f"{describe(each.measure, position)} is {'above' if each.sign > 0 else 'below'} {figure(each.limit)}"
             for each in term
@@ -242,6 +261,7 @@ def learn_spec(
     settings = load_profile(profile, columns=columns, aliases=aliases, encoding=encoding, decimal=decimal)
     tables = load_tables(defects, coils, None, settings, numbers=axes or ())
     refuse_overwrite(output, *tables.files, verdicts, base, profile)
+    check_model_output(output)
     labelled, unused = _labelled(tables, load_verdicts(verdicts, settings))
     found = _in_our_spelling(tables.defects, [*(axes or ()), *(asked or ())])
     place = usual_position(found) if axes is None else tuple(axes)
@@ -274,10 +294,13 @@ def learn_spec(
         rules = _rule_tables(learned, examples)
         words = [rule.pop("words") for rule in rules]
         bare = keys | {"rules": [{key: rule[key] for key in rule if key != "note"} for rule in rules]}
-        standard = Spec.model_validate(bare)
+        standard, disputed = (
+            Spec.model_validate(bare),
+            _disputed(learned, examples, labelled["coil"].filter(usable)),
+        )
     else:
-        words, standard = [], CoilModel(Spec.model_validate(keys), best, learned, miss_cost)
-    result = Learning(standard, best, trials, skipped, words, len(examples) - bad, bad, unused)
+        words, disputed, standard = [], {}, CoilModel(Spec.model_validate(keys), best, learned, miss_cost)
+    result = Learning(standard, best, trials, skipped, words, len(examples) - bad, bad, unused, disputed)
     if output is not None and Path(output).suffix.lower() == ".toml":
         write_spec(output, keys | {"rules": rules}, result.lines()[:2])
     elif output is not None:

@@ -26,6 +26,7 @@ from coilsight.schema import PROBABILITY_PREFIX
 from coilsight.store.database import DEFAULT_DATABASE
 from coilsight.store.store import Store
 from coilsight.workflows.inspection_model import InspectionModel
+from coilsight.workflows.saved_model import chosen_costs
 
 LEAST_LABELS = 20
 HELD_OUT_SHARE = 0.3
@@ -208,8 +209,7 @@ def _unlabelled(store: Store, held_out: list[str]) -> Iterator[pl.DataFrame]:
 
 def _costs_of(old: InspectionModel, labels: pl.Series) -> CostMatrix | None:
     """The old model's costs. None if every mistake cost the same, which extends to new classes."""
-    costs = old.decision.costs
-    if not costs.families and (costs.values == CostMatrix.uniform(costs.classes).values).all():
+    if (costs := chosen_costs(old.decision)) is None:
         return None
     try:
         costs.for_classes(labels.unique().to_list())

@@ -9,6 +9,7 @@ from coilsight.files import PathLike, refuse_overwrite
 from coilsight.recognition.costs import CostMatrix
 from coilsight.recognition.decision import Decision
 from coilsight.reports.costs_text import decision_lines, decision_summary
+from coilsight.workflows.arguments import check_model_output
 from coilsight.workflows.saved_model import SavedModel, changed_decision
 
 
@@ -27,7 +28,7 @@ class Retuning:
         """The same for a terminal."""
         return [
             *decision_lines(self.decision),
-            f"Saved {self.output}." if self.output else "Nothing was saved.",
+            *([] if self.output else ["Nothing was saved; give -o for that."]),
         ]
 
 
@@ -48,6 +49,7 @@ def retune(
     >>> retune("line.model", "quiet.model", false_alarms=0.02, frequencies={"none": 0.9})
     """
     refuse_overwrite(output, model, costs)
+    check_model_output(output)
     saved = SavedModel.load(model)
     decision = saved.decision.changed(false_alarms=None, frequencies=None) if reset else saved.decision
     decision = changed_decision(decision, costs, false_alarms, frequencies)

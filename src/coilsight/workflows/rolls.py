@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,11 @@ from coilsight.grading.sets import STRIP_POSITION, DefectSets
 from coilsight.io.coil_tables import TableSource, load_table, load_tables
 from coilsight.io.headers import ColumnMap, missing_column
 from coilsight.io.profiles import Profile, load_profile
-from coilsight.io.tables import check_table_name, write_table
+from coilsight.io.tables import write_table
+from coilsight.reports.text import first_lines, table_lines, train_words
+from coilsight.workflows.arguments import check_table_output
+
+_LINES = 15
 
 
 @dataclass(frozen=True)
@@ -30,19 +35,38 @@ class RollMarks:
     coils: int
     """How many were searched."""
 
+    @property
+    def suspects(self) -> pl.DataFrame:
+        """Each `roll` that fits a train, with its `coils`, its `marks`, and its `first_coil` and `last_coil`."""
+        fitting = self.trains.filter(pl.col("rolls").list.len() > 0).explode("rolls")
+        suspects = fitting.group_by(roll="rolls").agg(
+            coils=pl.n_unique("coil"),
+            marks=pl.sum("marks"),
+            first_coil=pl.first("coil"),
+            last_coil=pl.last("coil"),
+        )
+        return suspects.sort("marks", "roll", descending=[True, False])
+
     def summary(self) -> dict[str, Any]:
         """Everything as plain data."""
-        return {"coils": self.coils, "trains": self.trains.drop("rows").to_dicts()}
+        trains = self.trains.drop("rows").to_dicts()
+        return {"coils": self.coils, "rolls": self.suspects.to_dicts(), "trains": trains}
 
     def lines(self) -> list[str]:
         """The result for a terminal."""
-        lines = [f"Repeating marks on {self.trains['coil'].n_unique():,} of {self.coils:,} coils"]
-        for train in self.trains.iter_rows(named=True):
-            lines.append(
-                f"  {train['coil']}  {train['side'] or ''}  every {train['period_mm']:.1f} mm at "
-                f"{train['cross_mm']:.0f} mm across, {train['from_m']:.1f} to {train['to_m']:.1f} m, "
-                f"{train['marks']} marks in {train['turns']} turns: {train['note']}"
-            )
+        trains = [
+            f"  {train['coil']}  {train_words(train)}: {train['note']}"
+            for train in self.trains.head(_LINES).iter_rows(named=True)
+        ]
+        lines = [
+            f"Repeating marks on {self.trains['coil'].n_unique():,} of {self.coils:,} coils",
+            *first_lines(trains, self.trains.height),
+        ]
+        if suspects := self.suspects.rows():
+            lines += [
+                "",
+                *table_lines(["roll that fits", "coils", "marks", "first coil", "last coil"], suspects),
+            ]
         return lines
 
 
@@ -99,8 +123,7 @@ def find_rolls(
     """
     if not 0 <= tolerance < 1:
         raise InputError(f"the tolerance is a share, such as 0.015 for 1.5%, not {tolerance:g}")
-    if output is not None:
-        check_table_name(output)
+    check_table_output(output)
     settings = load_profile(profile, columns=columns, encoding=encoding, decimal=decimal)
     periods = {} if rolls is None else _periods(rolls, settings)
     search = Search(min_period_mm, max(max_period_mm, *(1.1 * each for each in periods.values()), 0), lane_mm)
@@ -127,3 +150,12 @@ def find_rolls(
     if output is not None:
         write_table(trains.drop("rows").with_columns(pl.col("rolls").list.join("|")), output)
     return RollMarks(trains, tables.coils.height)
+
+
+def trains_by_coil(defects: pl.DataFrame) -> dict[str, list[dict[str, Any]]]:
+    """Each coil's trains under the default search, among the defects that have a position."""
+    found = defaultdict(list)
+    if set(STRIP_POSITION) <= set(defects.columns) and (placed := defects.drop_nulls(STRIP_POSITION)).height:
+        for train in find_rolls(placed).summary()["trains"]:
+            found[train.pop("coil")].append(train)
+    return found

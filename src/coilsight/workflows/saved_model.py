@@ -12,8 +12,7 @@ from coilsight.recognition.costs import CostMatrix
 from coilsight.recognition.decision import Decision
 from coilsight.recognition.recogniser import Recogniser
 
-TABLE_KIND = "table"
-IMAGE_KIND = "inspection"
+TABLE_KIND, IMAGE_KIND = "table", "inspection"
 TRAINING_ENTRY = "training.json"
 
 
@@ -49,6 +48,13 @@ class SavedModel:
 def load_recogniser(model: Recogniser | PathLike) -> Recogniser:
     """The recogniser of a model trained on a table, or on images with the edge detector."""
     return model if isinstance(model, Recogniser) else SavedModel.load(model).for_tables(model)
+
+
+def chosen_costs(decision: Decision) -> CostMatrix | None:
+    """The costs that a model was given. None if every mistake cost 1, as it then does for new classes too."""
+    costs = decision.costs
+    plain = not costs.families and (costs.values == CostMatrix.uniform(costs.classes).values).all()
+    return None if plain else costs
 
 
 def changed_decision(

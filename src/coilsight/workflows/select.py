@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from coilsight.errors import InputError
 from coilsight.files import PathLike, refuse_overwrite, write_text
 from coilsight.io.costs import load_costs
 from coilsight.io.feature_tables import (
@@ -24,13 +25,16 @@ from coilsight.recognition.costs import CostMatrix
 from coilsight.recognition.labels import encode_classes
 from coilsight.recognition.selection import Feature, Selection, forward_selection
 from coilsight.recognition.splits import make_folds
+from coilsight.reports.text import percent, table_lines
+from coilsight.workflows.arguments import check_output_folder
 
+_SUMMARY = "selection.json"
 _FILES = (
     "trials.csv",
     "steps.csv",
     CHEAPEST_FILE,
     "smallest.txt",
-    "selection.json",
+    _SUMMARY,
     "report.html",
     "cost-image.png",
 )
@@ -121,9 +125,6 @@ class TableSelection:
 
     def lines(self) -> list[str]:
         """The same for a terminal."""
-        from coilsight.reports.costs_text import table_lines
-        from coilsight.reports.page import percent
-
         summary = self.summary()
         subsets = {"cheapest": summary["cheapest"], "smallest on the plateau": summary["smallest"]}
         rows = [
@@ -168,7 +169,10 @@ def select(
     """
     paths = [] if output is None else [Path(output) / name for name in _FILES]
     for path in paths:
+        check_output_folder(path.parent)
         refuse_overwrite(path, table, costs, features)
+    if (taken := [path for path in paths if path.exists()]) and _SUMMARY not in (path.name for path in taken):
+        raise InputError(f"{taken[0]} exists and is not from an earlier selection; choose another folder")
     matrix, reader = load_costs(costs), TableReader(table, columns, encoding, decimal)
     data = read_labelled_features(reader, label, group=group, features=feature_names(features), ignore=ignore)
     splits = make_folds(encode_classes(data.table[label])[1], data.groups, folds=folds, seed=seed)
@@ -186,12 +190,12 @@ def select(
         from coilsight.reports.selection import write_selection
 
         trials, steps, cheapest, smallest, summary, page, picture = paths
+        write_text(summary, json.dumps(result.summary(), indent=2))
         write_table(selection.trials, trials)
         resampled = selection.resampled.drop("size").rename(lambda name: f"resampled_{name}")
         write_table(selection.path.hstack(resampled), steps)
         for path, subset in ((cheapest, selection.best), (smallest, selection.smallest)):
             write_text(path, "".join(f"{name}\n" for name in subset))
-        write_text(summary, json.dumps(result.summary(), indent=2))
         about = f"{Path(reader.name).name}, method {options.get('method', 'knn')}. {data.lines()[0]}"
         write_selection(selection, page, picture, about)
     return result

@@ -17,6 +17,7 @@ from coilsight.io.tables import write_table
 from coilsight.recognition.costs import CostMatrix
 from coilsight.simulation import plant
 from coilsight.simulation.set_tasks import TASKS, simulate_task, task_named
+from coilsight.workflows.arguments import check_output_folder
 from coilsight.workflows.grade import grade
 
 MAX_SETS = 1_000_000
@@ -36,7 +37,8 @@ class Simulated:
         return [f"{self.folder / name}: {what}" for name, what in self.contents.items()]
 
 
-def _claim(folder: Path, names: Sequence[str], overwrite: bool) -> None:
+def _check_free(folder: Path, names: Sequence[str], overwrite: bool) -> None:
+    check_output_folder(folder)
     for name in names:
         if (folder / name).exists() and not overwrite:
             raise InputError(f"{folder / name} exists; give --overwrite, or choose another folder")
@@ -59,7 +61,7 @@ def simulate_tasks(
     folder, names = Path(output), [task_named(name) for name in tasks or TASKS]
     if not 5 <= sets <= MAX_SETS:
         raise InputError(f"a task has 5 to {MAX_SETS:,} sets, not {sets:,}")
-    _claim(folder, names, overwrite)
+    _check_free(folder, names, overwrite)
     contents = {}
     for done, name in enumerate(names):
         if progress:
@@ -115,7 +117,7 @@ def simulate_plant(
     contents |= {f"{name}.toml": "a specification" for name in plant.SPECS} | {
         "cautious-costs.csv": "a customer's costs"
     }
-    _claim(folder, list(contents), overwrite)
+    _check_free(folder, list(contents), overwrite)
     for name, table in tables.items():
         write_table(table, folder / name)
     for name, keys in plant.SPECS.items():

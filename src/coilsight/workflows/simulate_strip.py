@@ -22,6 +22,7 @@ from coilsight.schema import NO_DEFECT
 from coilsight.simulation.strip import DEFAULT_MIX, SECTION_ROWS, VIEWS, DamagedRoll, StripSimulator
 from coilsight.simulation.strip_marks import CLASSES, ROLL_MARK
 from coilsight.threads import thread_count, thread_map
+from coilsight.workflows.arguments import check_output_folder
 
 MAX_PIXELS = 10**11
 
@@ -124,17 +125,17 @@ def simulate_strip(
         for number in range(coils)
     }
     _check_folder(folder, overwrite)
-    report, workers = progress or (lambda stage, done: None), thread_count(threads)
+    tell, workers = progress or (lambda stage, done: None), thread_count(threads)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as name:
         scratch = Path(name)
         (scratch / "archive").mkdir()
         truths = [plain.truth(0)]
         for number, (coil, strip) in enumerate(strips.items()):
-            report("Simulating coils", number / coils)
+            tell("Simulating coils", number / coils)
             _write_coil(scratch / "archive" / coil, strip, rows, sides, workers)
             truths.append(strip.truth(rows, coil))
-        report("Simulating training images", 0)
+        tell("Simulating training images", 0)
         labels = _write_training(scratch / "training", plain, training_images, workers)
         truth = pl.concat(truths)
         result = SimulatedStrip(
@@ -151,6 +152,7 @@ def simulate_strip(
 
 
 def _check_folder(folder: Path, overwrite: bool) -> None:
+    check_output_folder(folder)
     taken = [name for name in _WRITTEN if (folder / name).exists()]
     if taken and _SETTINGS_FILE not in taken:
         raise InputError(f"{folder / taken[0]} exists and was not simulated; choose another folder")

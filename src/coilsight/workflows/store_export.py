@@ -17,6 +17,7 @@ from coilsight.io.tables import write_table
 from coilsight.store.coils import FACTS
 from coilsight.store.database import DEFAULT_DATABASE, Row, plain
 from coilsight.store.store import Store
+from coilsight.workflows.arguments import check_output_folder
 
 TABLES = ("defects", "coils", "gaps", "verdicts", "labels", "alarms")
 
@@ -83,6 +84,7 @@ def export_tables(
 
     >>> export_tables("march/", "line.db", since=datetime(2026, 3, 1), parquet=True).rows
     """
+    check_output_folder(output)
     paths = {name: Path(output, f"{name}.{'parquet' if parquet else 'csv'}") for name in TABLES}
     earlier = [Path(output, name + suffix) for name in TABLES for suffix in (".csv", ".parquet")]
     if taken := [path for path in earlier if path.exists() and not (overwrite and path in paths.values())]:

@@ -23,7 +23,7 @@ from coilsight.store.database import DEFAULT_DATABASE
 from coilsight.store.defects import CORE
 from coilsight.store.store import Store
 from coilsight.workflows.grade import grade, tables_for
-from coilsight.workflows.rolls import find_rolls
+from coilsight.workflows.rolls import trains_by_coil
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def import_tables(
         _graded(tables, standards[0], assume_inspected) if standards else _listed(verdicts, tables, settings)
     )
     tell("Looking for roll marks", 0.5)
-    trains = _trains(tables) if rolls else {}
+    trains = trains_by_coil(tables.defects) if rolls else {}
     tell("Storing", 0.7)
     with Store(database) as store:
         if spec is not None:
@@ -154,15 +154,6 @@ def _listed(source: TableSource | None, tables: CoilTables, profile: Profile) ->
             f"the verdicts name {some(strangers)}, which the tables lack; list clean coils with --coils"
         )
     return {coil: Verdict(verdict, "imported verdict") for coil, verdict in listed.iter_rows()}
-
-
-def _trains(tables: CoilTables) -> dict[str, list[dict[str, Any]]]:
-    found = defaultdict(list)
-    if {"down_m", "cross_mm"} <= set(tables.defects.columns):
-        placed = tables.defects.drop_nulls(["down_m", "cross_mm"])
-        for train in find_rolls(placed).summary()["trains"] if placed.height else []:
-            found[train.pop("coil")].append(train)
-    return found
 
 
 def _whole_coils(

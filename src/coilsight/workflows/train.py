@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from coilsight.container import write_model
@@ -20,8 +19,9 @@ from coilsight.io.headers import ColumnMap
 from coilsight.recognition.costs import CostMatrix
 from coilsight.recognition.recogniser import Recogniser
 from coilsight.reports.costs_text import decision_lines, decision_summary
+from coilsight.workflows.arguments import check_model_output, is_folder, refuse_options
 from coilsight.workflows.saved_model import TABLE_KIND, TRAINING_ENTRY
-from coilsight.workflows.sources import is_folder, refuse_options
+from coilsight.workflows.seen import SEEN_ENTRY, row_digests
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,7 @@ class TableTraining:
 
     def lines(self) -> list[str]:
         """The same for a terminal."""
-        saved = [f"Saved {self.output}."] if self.output else []
-        return [*self.data.lines(), "", *decision_lines(self.model.decision), *saved]
+        return [*self.data.lines(), "", *decision_lines(self.model.decision)]
 
 
 def train(
@@ -86,8 +85,7 @@ def train(
     >>> train("plates.csv", "plates.model", label="class", group="batch", costs="costs.toml").lines()
     """
     refuse_overwrite(output, source, costs, features)
-    if output is not None and Path(output).is_dir():
-        raise InputError(f"{output} is a folder; give the name of a model file to write")
+    check_model_output(output)
     shared: dict[str, Any] = {
         "costs": costs,
         "false_alarms": false_alarms,
@@ -105,13 +103,15 @@ def train(
             "frequencies": frequencies,
             "neighbours": neighbours,
         }
-        refuse_options({**table_options, "columns": columns}, "a table", source)
+        refuse_options({**table_options, "columns": columns}, f"is for a table, and {source} is a folder")
         given = {
             name: value for name, value in {**image_options, "features": names}.items() if value is not None
         }
         return train_on_images(source, output, group=group, progress=progress, **shared, **given)
     reader = TableReader(source, columns, encoding, decimal)
-    refuse_options(image_options, "a folder of images", reader.name)
+    refuse_options(image_options, f"is for a folder of images, and {reader.name} is a table")
+    if method != "knn":
+        refuse_options({"neighbours": neighbours}, "is for --method knn")
     if label is None:
         found = ", ".join(reader.read().columns[-12:])
         raise InputError(
@@ -130,7 +130,9 @@ def train(
         **shared,
     )
     if output is not None:
-        write_model(
-            output, TABLE_KIND, {**model.entries(), TRAINING_ENTRY: {"label": label, "group": data.group}}
-        )
+        training = {
+            TRAINING_ENTRY: {"label": label, "group": data.group},
+            SEEN_ENTRY: row_digests(data.table, data.features),
+        }
+        write_model(output, TABLE_KIND, model.entries() | training)
     return TableTraining(model, data, output)

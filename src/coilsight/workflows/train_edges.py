@@ -16,8 +16,8 @@ from coilsight.recognition.costs import CostMatrix, costs_for
 from coilsight.recognition.decision import Decision, check_budget
 from coilsight.recognition.probability_model import ProbabilityModel
 from coilsight.recognition.recogniser import Recogniser, feature_values
-from coilsight.reports.costs_text import decision_lines, decision_summary, table_lines
-from coilsight.reports.page import number, percent
+from coilsight.reports.costs_text import decision_lines, decision_summary
+from coilsight.reports.text import number, percent, table_lines
 from coilsight.schema import NO_DEFECT
 from coilsight.workflows.candidates import Candidates, search_images
 from coilsight.workflows.inspection_model import InspectionModel
@@ -86,9 +86,10 @@ class EdgeTraining:
         return [
             *(choice if rows else []),
             *decision_lines(self.model.decision),
-            f"That table counts fragments. With each defect once, missed ones too, the cost is {number(result.cost)}.",
-            f"Of the labelled defects, {percent(result.reached)} have a candidate. Out of fold, "
-            f"{percent(result.found)} are reported, and {percent(result.class_accuracy)} of those get their class.",
+            "",
+            "A defect may fall into several candidates, and the table counts each. By labelled defect, out of fold:",
+            f"  {percent(result.reached)} have a candidate, {percent(result.found)} are reported, and "
+            f"{percent(result.class_accuracy)} of those get their class. The cost is {number(result.cost)}.",
         ]
 
 
@@ -110,12 +111,12 @@ def train_edges(
     Without a `threshold` in grey levels, the detector follows the strip's noise, by a factor chosen by cost.
     """
     matrix = costs_for(costs, [*dataset.classes, NO_DEFECT])
-    report = progress or (lambda stage, done: None)
+    tell = progress or (lambda stage, done: None)
     check_budget(false_alarms, matrix)
     if unknown := sorted(set(features or ()) - set(FEATURE_NAMES)):
         raise InputError(f"'{unknown[0]}' is not a feature that is measured on images; leave it out")
     names = tuple(features or FEATURE_NAMES)
-    trainer = _Trainer(costs, matrix, false_alarms, method, names, pixel_size, seed, threads, report)
+    trainer = _Trainer(costs, matrix, false_alarms, method, names, pixel_size, seed, threads, tell)
     detector, trials = EdgeDetector(threshold), list[Trial]()
     if threshold is None:
         detector, trials = trainer.choose_threshold(_sample(dataset.images, seed))

@@ -18,9 +18,11 @@ from coilsight.recognition.costs import CostMatrix, costs_for
 from coilsight.recognition.repeats import fingerprint, repeat_groups
 from coilsight.schema import NO_DEFECT
 from coilsight.threads import thread_count, thread_map
+from coilsight.workflows.arguments import refuse_options
 from coilsight.workflows.candidates import pixel_size_of
 from coilsight.workflows.crops import is_crops_folder, train_on_crops
 from coilsight.workflows.inspection_model import InspectionModel
+from coilsight.workflows.seen import file_digests
 from coilsight.workflows.train_edges import train_edges
 
 DETECTORS = ("learned", "edges")
@@ -43,11 +45,8 @@ class ImageTraining:
 
     training: Training
     dataset: Dataset
+    model: InspectionModel
     output: PathLike | None
-
-    @property
-    def model(self) -> InspectionModel:
-        return self.training.model
 
     def summary(self) -> dict[str, Any]:
         """The result as plain data."""
@@ -56,8 +55,7 @@ class ImageTraining:
 
     def lines(self) -> list[str]:
         """The result for a terminal."""
-        saved = [f"Saved {self.output}."] if self.output else []
-        return [self.dataset.describe(), "", *self.training.lines(), *saved]
+        return [self.dataset.describe(), "", *self.training.lines()]
 
 
 def train_on_images(
@@ -92,23 +90,24 @@ def train_on_images(
         raise InputError(f"the detector must be {' or '.join(DETECTORS)}, not '{detector}'")
     matrix, size = load_costs(costs), PixelSize.of(pixel_size)
     shared: dict[str, Any] = {"costs": matrix, "false_alarms": false_alarms, "seed": seed, "threads": threads}
-    edge_options: dict[str, Any] = {"--features": features, "--threshold": threshold}
+    edge_options = {"features": features, "threshold": threshold}
     length: dict[str, Any] = {
         name: value for name, value in (("minutes", minutes), ("steps", steps)) if value is not None
     }
-    learned_options = {f"--{name}": value for name, value in length.items()}
     if is_crops_folder(source):
         fixed = {
-            "--detector learned": detector == "learned" or None,
-            "--pixel-mm": size,
-            "--alias": aliases or None,
+            "pixel_size": size,
+            "aliases": aliases,
+            "group": group,
+            "detector learned": detector == "learned" or None,
         }
-        _refuse(edge_options | learned_options | fixed | {"--group": group}, "a folder of crops")
+        refuse_options(edge_options | length | fixed, "has no meaning for a folder of crops")
         return train_on_crops(source, output, method=method, progress=progress, **shared)
     if detector == "edges":
-        _refuse(learned_options, "--detector edges")
+        refuse_options(length, "has no meaning for --detector edges")
     else:
-        _refuse(edge_options | {"--method": None if method == "boosted" else method}, "the learned detector")
+        classifier = {"method": None if method == "boosted" else method}
+        refuse_options(edge_options | classifier, "is for --detector edges, not for the learned detector")
         require_extra("torch", "train", "training the learned detector", "give --detector edges")
     whole = read_annotations(source, aliases, unlabelled=unlabelled, group=group)
     refuse_overwrite(output, *whole.files)
@@ -120,6 +119,7 @@ def train_on_images(
     costs_for(matrix, [*dataset.classes, NO_DEFECT])  # A class without costs should stop us before the work.
     shared |= {"pixel_size": pixel_size_of(dataset.pixel_size, size, dataset.folder), "progress": progress}
     dataset = _with_repeats_grouped(dataset, threads)
+    seen = file_digests([image.path for image in dataset.images])
     training: Training
     if detector == "edges":
         training = train_edges(dataset, method=method, features=features, threshold=threshold, **shared)
@@ -127,9 +127,10 @@ def train_on_images(
         from coilsight.workflows.train_learned import train_learned
 
         training = train_learned(dataset, **shared, **length)
+    model = replace(training.model, seen=seen)
     if output is not None:
-        training.model.save(output)
-    return ImageTraining(training, dataset, output)
+        model.save(output)
+    return ImageTraining(training, dataset, model, output)
 
 
 def _with_repeats_grouped(dataset: Dataset, threads: int | None) -> Dataset:
@@ -152,8 +153,3 @@ def _with_repeats_grouped(dataset: Dataset, threads: int | None) -> Dataset:
         f"They seem to show {len(sizes):,} different pieces; validation keeps the shots of each together."
     )
     return replace(dataset, images=grouped, remarks=(*dataset.remarks, remark))
-
-
-def _refuse(options: dict[str, Any], what: str) -> None:
-    if given := [name for name, value in options.items() if value is not None]:
-        raise InputError(f"{given[0]} has no meaning for {what}; leave it out, or see --detector")
