@@ -42,7 +42,7 @@ def too_deep(source: object) -> InputError:
 
 def check_nesting(document: Any, source: object) -> None:
     """Refuse parsed TOML, JSON, YAML or XML whose tables, lists or elements lie too deep within each other."""
-    level = [[document]]
+    level: list[Any] = [[document]]
     for _ in range(MAX_NESTING + 1):
         # By identity, since YAML's aliases can name one list a billion times.
         inner = {id(item): item for items in level for item in items if type(item) in (dict, list, Element)}

@@ -143,7 +143,7 @@ def checked_costs(path):
 
 
 def checked_model(read):
-    """Settings that were accepted hold no number that is none."""
+    """Settings that were accepted hold no NaN."""
 
     def check(path):
         settings = read(path)

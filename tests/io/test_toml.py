@@ -23,6 +23,7 @@ def test_toml_as_it_is_saved_or_pasted(tmp_path, text):
         ("name = “Line”", "straight quotes"),
         ("name =\u00a0'Line'", "no-break space"),
         ("threshold = 12,5", "decimal point"),
+        ("threshold = true", "'threshold' cannot be true or false"),
         ("name = Line", '"quotes"'),
         ("threshold = " + "9" * 5000, "not valid TOML"),
         ("alarms.actions.hole = 'stop'", "alarms actions hole #1 action: Input should be"),

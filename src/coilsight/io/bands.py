@@ -30,7 +30,7 @@ def decoding(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # Each codec has errors of its own, with no narrower base class.
         cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
-        raise InputError(f"cannot read {path}: {cause}") from error
+        raise InputError(f"cannot read {path}: {cause:.200}") from error
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import tomli_w
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from coilsight.errors import InputError
 from coilsight.files import PathLike, write_text
@@ -38,7 +38,7 @@ class _Ranking(BaseModel):
     order: dict[str, dict[str, int]]
     groups: list[list[int]] | None = None
     alpha: float = 0.5
-    test_size: int = DEFAULT_TEST_SIZE
+    test_size: int = Field(DEFAULT_TEST_SIZE, le=10**12)
     worst_cost: float = 1.0
 
 

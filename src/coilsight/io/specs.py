@@ -1,13 +1,14 @@
 """Specification files, and learned models that stand in for them."""
 
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from coilsight.container import Entries, read_model
-from coilsight.files import ZIP_START, PathLike, is_path, read_start, write_text
+from coilsight.files import ZIP_START, PathLike, read_start, write_text
 from coilsight.grading.spec import Spec
 from coilsight.grading.verdicts import Standard
 from coilsight.io.toml import read_toml
@@ -25,7 +26,7 @@ def _from_entries(entries: Entries) -> Standard:
 
 def read_standard(source: Standard | PathLike) -> Standard:
     """A specification (TOML) or a learned model. One that is already loaded is returned as it is."""
-    if not is_path(source):
+    if not isinstance(source, str | os.PathLike):
         return source
     if read_start(source, 4) == ZIP_START:
         return read_model(source, {MODEL_KIND: _from_entries})

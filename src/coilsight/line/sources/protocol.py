@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from coilsight.geometry import PixelSize
 from coilsight.io.toml import BACKSLASH_HINT
@@ -81,6 +81,20 @@ class Section(BaseModel):
     """A table of the line's TOML file."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_switch_for_number(cls, keys: Any) -> Any:
+        """pydantic would take `threshold = true` for a threshold of 1."""
+        for key, value in keys.items() if isinstance(keys, dict) else ():
+            field = cls.model_fields.get(key)
+            if (
+                isinstance(value, bool)
+                and field
+                and bool not in (field.annotation, *get_args(field.annotation))
+            ):
+                raise ValueError(f"'{key}' cannot be true or false; give its value, or leave it out")
+        return keys
 
 
 FOLDER: ContextVar[Path | None] = ContextVar("folder", default=None)
