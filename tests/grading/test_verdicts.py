@@ -291,3 +291,15 @@ def test_deciding_again_gives_the_confidence_of_the_new_class():
     table = defects({"confidence": 0.7, "p_stain": 0.7, "p_hole": 0.3})
     decided = decide_again(table, CostMatrix(["stain", "hole"], [[0, 1], [50, 0]]))
     assert decided.select("class", "confidence").row(0) == ("hole", 0.3)
+
+
+@pytest.mark.parametrize("respelled", ["470.0", "'00470"])
+def test_an_id_that_a_spreadsheet_respelled_does_not_leave_its_coil_clean(respelled):
+    with pytest.raises(InputError, match="differ only"):
+        grade(defects({**HOLE, "coil": respelled}), spec(NO_HOLES), coils=coils({"coil": "470"}))
+
+
+@pytest.mark.parametrize("slip", [{"max": True}, {"where": {"depth": float("nan")}}])
+def test_a_rule_with_something_else_for_a_number_is_refused(slip):
+    with pytest.raises(ValueError, match=r"valid number|needs a value"):
+        spec(NO_HOLES | slip)

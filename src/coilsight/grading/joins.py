@@ -25,7 +25,9 @@ def some(names: Sequence[object] | pl.Series) -> str:
 
 
 def _id_key(coil: str) -> str:
-    return re.sub(r"(?<!\d)0+(?=\d)", "", "".join(coil.split()).casefold())
+    """An ID without what spreadsheets and pandas do to it, such as writing 00470 as '00470, 470 or 470.0."""
+    bare = "".join(coil.split()).casefold().removeprefix("'").removesuffix(".0")
+    return re.sub(r"(?<!\d)0+(?=\d)", "", bare)
 
 
 def match_ids(first: Iterable[str], second: Iterable[str], names: tuple[str, str]) -> Unmatched:
@@ -38,7 +40,7 @@ def match_ids(first: Iterable[str], second: Iterable[str], names: tuple[str, str
             if (twin := keys.get(_id_key(coil))) is not None:
                 raise InputError(
                     f"coil '{coil}' in {names[here]} and '{twin}' in {names[there]} differ only by leading "
-                    "zeros, case or spaces; write the ID the same way in both"
+                    "zeros, case or spaces, or by a spreadsheet's marks; write the ID the same way in both"
                 )
     return Unmatched(*alone)
 

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictFloat,
+    field_validator,
+    model_validator,
+)
 
 from coilsight.grading.filters import Bound, Condition, Filter, OneOf
 from coilsight.grading.measures import KINDS, Measure, Quantity
@@ -32,8 +40,8 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Length = Annotated[float, Field(gt=0)]
-Margin = Annotated[float, Field(ge=0)]
+Length = Annotated[StrictFloat, Field(gt=0)]
+Margin = Annotated[StrictFloat, Field(ge=0)]
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [name_key(str(name)) for name in _listed(value)])
 ]
@@ -73,7 +81,10 @@ class Zone(_Settings):
 
 def _one_of(column: str, listed: Any, negated: bool = False) -> OneOf:
     values = _listed(listed)
-    if not values or any(isinstance(value, dict | list) for value in values):
+    unusable = (
+        isinstance(each, dict | list) or (type(each) is float and not math.isfinite(each)) for each in values
+    )
+    if not values or any(unusable):
         raise ValueError(f"'{column}' needs a value or a list of values, not {listed!r}")
     if column not in _ALWAYS_TEXT and all(type(value) in (int, float) for value in values):
         return OneOf(column, tuple(map(float, values)), negated)
@@ -157,8 +168,8 @@ class Rule(_Settings):
     radius_mm: Length | None = None
     tolerance_mm: Length | None = None
     step_mm: Length | None = None
-    max: float | None = None
-    min: float | None = None
+    max: StrictFloat | None = None
+    min: StrictFloat | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -249,7 +260,7 @@ class Spec(_Settings):
     """A coil fails if it breaks any of the rules. See docs/specifications.md."""
 
     name: str = ""
-    min_coverage: float = Field(0.99, ge=0, le=1)
+    min_coverage: StrictFloat = Field(0.99, ge=0, le=1)
     max_gap_m: Margin | None = None
     sides: Annotated[tuple[Literal["top", "bottom", "both"], ...], BeforeValidator(_listed)] = Field(
         ("top", "bottom"), min_length=1

@@ -1,5 +1,6 @@
 """Deciding by least expected cost, under a budget of false alarms."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -63,7 +64,9 @@ class Decision:
                 f"out-of-fold probabilities of shape {self.out_of_fold.shape} do not fit the labels"
             )
         check_budget(self.false_alarms, self.matrix)
-        _ = self.price  # Bad frequencies should stop the change, not the first decision.
+        # Working it out now makes bad frequencies stop the change, not the first decision.
+        if math.isnan(self.price):
+            raise InputError("the price of a false alarm is not a number")
 
     @classmethod
     def fit(

@@ -116,11 +116,10 @@ class Recogniser:
             ProbabilityModel.from_entries(entries, about["method"]),
             Decision.from_entries(entries),
         )
-        if len(about["features"]) != len(model.fill) or len(decision.classes) != len(
-            model.calibration.offsets
-        ):
+        features, classes = tuple(map(str, about["features"])), len(model.calibration.offsets)
+        if len(features) != len(model.fill) or len(decision.classes) != classes:
             raise ValueError("its features or classes do not fit its classifier")
-        return cls(tuple(about["features"]), model, decision)
+        return cls(features, model, decision)
 
 
 def feature_values(table: pl.DataFrame, features: Sequence[str]) -> np.ndarray:

@@ -85,4 +85,6 @@ class CoilModel:
             if method == "boosted"
             else Encoder.from_entries(entries)
         )
+        if not 0 < settings["miss_cost"] < np.inf:
+            raise ValueError("its cost of a miss is not above 0")
         return cls(spec, method, scorer, settings["miss_cost"])

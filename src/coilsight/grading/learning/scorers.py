@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from coilsight.container import Entries
 from coilsight.grading.learning.encoding import Encoded, Encoding, Tensor
-from coilsight.grading.learning.examples import Columns, Examples
+from coilsight.grading.learning.examples import Examples
 from coilsight.grading.learning.rules import Rules
 from coilsight.grading.learning.vocabulary import plain_values
 from coilsight.grading.measures import KINDS, Measure, read
@@ -151,8 +152,11 @@ class Encoder:
 
     @classmethod
     def from_entries(cls, entries: Entries) -> "Encoder":
-        settings = entries["encoding.json"]
-        encoding = Encoding(**settings | {"columns": Columns(*settings["columns"])})
+        encoding = TypeAdapter(Encoding).validate_python(entries["encoding.json"])
+        if not len(encoding.centres) == len(encoding.scales) == len(encoding.columns.numbers):
+            raise ValueError("its scales do not fit its columns")
         if "weights.npy" in entries:
+            if entries["weights.npy"].shape != ((encoding.slots or 0) * encoding.channels + 1,):
+                raise ValueError("its weights do not fit its columns")
             return cls(encoding, entries["weights.npy"])
         return cls(encoding, network=entries["network.onnx"])
