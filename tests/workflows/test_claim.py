@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from support.stores import defect_table, picture
 
 import coilsight
 from coilsight import InputError
+from coilsight.store.coils import WholeCoil
 from coilsight.workflows.claim_pictures import frame_pictures
 
 HOSTILE = "<script>x"
@@ -95,6 +97,16 @@ def test_the_store_gives_the_same_answer_as_the_tables(cli, examples, tmp_path):
         ask = ("claim", "--coil", coil, "--at-m", metre, "--json")
         stored = cli(*ask, "--database", database, "--report", tmp_path / "claim.html")
         assert json.loads(stored.out) == json.loads(cli(*ask, examples / "plant", "--spec", spec).out)
+
+
+def test_the_stores_latest_passage_is_shown_with_its_pictures(tmp_path):
+    facts, page = {"coil": "A", "length_m": 100.0, "sides": "both", "coverage": 1.0}, tmp_path / "claim.html"
+    with coilsight.Store(tmp_path / "line.db") as store:
+        store.coils.add([WholeCoil(facts, defect_table(9, "A"))])
+        store.coils.add([WholeCoil(facts, defect_table(4, "A"), pictures={2: picture(), 3: picture()})])
+    result = coilsight.claim(database=tmp_path / "line.db", coil="A", at_m=50, within_m=50, report=page)
+    assert result.defects.height == 4 and "2 passages" in result.notes[0]
+    assert page.read_text(encoding="utf-8").count("<figure") == 2
 
 
 def test_pictures_are_cut_from_the_right_frames(tmp_path):

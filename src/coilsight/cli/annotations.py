@@ -24,7 +24,9 @@ app = typer.Typer()
 
 @app.command()
 def export(
-    source: Annotated[Path, typer.Argument(help="A folder of images; without --model, annotated ones.")],
+    source: Annotated[
+        Path, typer.Argument(metavar="SOURCE", help="A folder of images; without --model, annotated ones.")
+    ],
     output: OutputFolder,
     model: Annotated[
         Path | None,

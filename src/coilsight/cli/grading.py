@@ -100,7 +100,10 @@ def learn_spec(
         typer.Option(metavar="NAME", help="auto, rules, boosted, linear, feedforward, recurrent or setnet."),
     ] = "auto",
     miss_cost: Annotated[
-        float, typer.Option(help="What passing a bad coil costs, where failing a good one costs 1.")
+        float,
+        typer.Option(
+            metavar="NUMBER", help="What passing a bad coil costs, where failing a good one costs 1."
+        ),
     ] = 1,
     base: Annotated[
         Path | None,
@@ -162,12 +165,16 @@ def rolls(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Table to write.")
     ] = None,
     tolerance: Annotated[
-        float, typer.Option(help="Share by which a period may differ from a roll's.")
+        float, typer.Option(metavar="NUMBER", help="Share by which a period may differ from a roll's.")
     ] = 0.015,
-    min_period_mm: Annotated[float, typer.Option(help="Shortest period to look for.")] = 100,
-    max_period_mm: Annotated[float, typer.Option(help="Longest period to look for.")] = 30_000,
+    min_period_mm: Annotated[
+        float, typer.Option(metavar="NUMBER", help="Shortest period to look for.")
+    ] = 100,
+    max_period_mm: Annotated[
+        float, typer.Option(metavar="NUMBER", help="Longest period to look for.")
+    ] = 30_000,
     lane_mm: Annotated[
-        float, typer.Option(help="How far across a mark may lie from the ones before it.")
+        float, typer.Option(metavar="NUMBER", help="How far across a mark may lie from the ones before it.")
     ] = 15,
     coils: Coils = None,
     profile: Profile = None,
@@ -259,7 +266,7 @@ def allocate(
 def claim(
     coil: Annotated[str, typer.Option(metavar="ID", help="The coil that the claim is about.")],
     at_m: Annotated[float, typer.Option(metavar="METRE", help="Where on it, from the head.")],
-    defects: Annotated[Path | None, typer.Argument(metavar="[DEFECTS]", help=DEFECTS_HELP)] = None,
+    defects: Annotated[Path | None, typer.Argument(metavar="DEFECTS", help=DEFECTS_HELP)] = None,
     within_m: Annotated[float, typer.Option(metavar="METRES", help="How far to look either way.")] = 10,
     from_tail: Annotated[
         bool, typer.Option("--from-tail", help="The metre is counted from the tail.")

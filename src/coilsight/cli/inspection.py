@@ -37,7 +37,7 @@ def demo(
 
 @app.command()
 def inspect(
-    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Images, or folders of them.")],
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE", help="Images, or folders of them.")],
     output: OutputFolder,
     coil: Annotated[
         str | None, typer.Option(metavar="ID", help="The images are the frames of this one coil.")

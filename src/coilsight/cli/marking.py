@@ -25,7 +25,7 @@ _SHOWN_ROWS = 40
 
 @app.command()
 def read(
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Photos, or folders of them.")],
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE", help="Photos, or folders of them.")],
     output: OutputFile,
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="A reader from train-reader.")] = None,
     pattern: Annotated[
@@ -80,14 +80,15 @@ def train_reader(
     source: Annotated[
         Path,
         typer.Argument(
-            help="Photos with a labels.csv, a folder of pictures for each character, or IDX files."
+            metavar="SOURCE",
+            help="Photos with a labels.csv, a folder of pictures for each character, or IDX files.",
         ),
     ],
     output: OutputFile,
     quick: Annotated[
         bool, typer.Option("--quick", help="Teach a font from a few samples in a second, without PyTorch.")
     ] = False,
-    steps: Annotated[int, typer.Option(min=1, help="Training steps, for photos.")] = 300,
+    steps: Annotated[int, typer.Option(metavar="N", min=1, help="Training steps, for photos.")] = 300,
     columns: Columns = None,
     encoding: Encoding = None,
     seed: Seed = 0,
@@ -119,8 +120,12 @@ def build_reader(
     fonts: Annotated[Path, typer.Option(metavar="DIR", help="Folder that holds the fonts.")] = Path(
         "/usr/share/fonts"
     ),
-    pictures: Annotated[int, typer.Option(min=1, help="Simulated photos to train on.")] = 500_000,
-    minutes: Annotated[float | None, typer.Option(min=0.01, help="End by then, on fewer pictures.")] = None,
+    pictures: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Simulated photos to train on.")
+    ] = 500_000,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="NUMBER", min=0.01, help="End by then, on fewer pictures.")
+    ] = None,
     seed: Seed = 0,
     threads: Threads = None,
     as_json: AsJson = False,

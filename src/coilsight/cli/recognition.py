@@ -54,7 +54,7 @@ class Detector(StrEnum):
     edges = "edges"
 
 
-Source = Annotated[Path, typer.Argument(help="A table, or a folder of annotated images.")]
+Source = Annotated[Path, typer.Argument(metavar="SOURCE", help="A table, or a folder of labelled images.")]
 Frequencies = Annotated[
     str | None,
     typer.Option(metavar="CLASS=SHARE,...", help="How often classes come on the line, as in none=0.9."),
@@ -78,7 +78,9 @@ def train(
     features: Features = None,
     ignore: Ignore = None,
     frequencies: Frequencies = None,
-    neighbours: Annotated[int | None, typer.Option(min=1, help="Neighbours for knn.  [default: 5]")] = None,
+    neighbours: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Neighbours for knn.  [default: 5]")
+    ] = None,
     detector: Annotated[
         Detector | None,
         typer.Option(
@@ -89,9 +91,11 @@ def train(
         float | None,
         typer.Option(metavar="GREY", help="For edges: the threshold.  [default: chosen by cost]"),
     ] = None,
-    minutes: Annotated[float | None, typer.Option(help="For the learned detector: time to train.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="NUMBER", help="For the learned detector: time to train.")
+    ] = None,
     steps: Annotated[
-        int | None, typer.Option(min=1, help="For the learned detector: length of its schedule.")
+        int | None, typer.Option(metavar="N", min=1, help="For the learned detector: length of its schedule.")
     ] = None,
     pixel_mm: PixelMm = None,
     alias: Alias = None,
@@ -142,7 +146,7 @@ def train(
 
 @app.command()
 def classify(
-    table: Annotated[Path, typer.Argument(help="A table with the model's features.")],
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="A table with the model's features.")],
     model: Annotated[Path, typer.Option(metavar="FILE", help="A model from train.")],
     output: OutputFile,
     costs: OtherCosts = None,
@@ -182,7 +186,7 @@ def classify(
 
 @app.command()
 def costs(
-    file: Annotated[Path, typer.Argument(help="A ranking (.toml) or a table of money.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A ranking (.toml) or a table of money.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MATRIX.csv", help="Write the class matrix.")
     ] = None,
@@ -204,7 +208,7 @@ def costs(
 
 @app.command()
 def retune(
-    model: Annotated[Path, typer.Argument(help="A model trained on a table or on images.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model trained on a table or on images.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Model to write; else only show.")
     ] = None,
@@ -290,16 +294,20 @@ def evaluate(
 
 @app.command()
 def select(
-    table: Annotated[Path, typer.Argument(help="A feature table.")],
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="A feature table.")],
     label: Annotated[str, _LABEL],
     output: OutputFolder,
     costs: Costs = None,
     method: Annotated[SelectionMethod, typer.Option(help="Classifier.")] = SelectionMethod.knn,
-    neighbours: Annotated[int, typer.Option(min=1, help="Neighbours for knn.")] = 1,
+    neighbours: Annotated[int, typer.Option(metavar="N", min=1, help="Neighbours for knn.")] = 1,
     impose: Annotated[str | None, typer.Option(metavar="NAME,...", help="Features to start from.")] = None,
-    max_features: Annotated[int | None, typer.Option(min=1, help="Stop at subsets of this size.")] = None,
+    max_features: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Stop at subsets of this size.")
+    ] = None,
     by: Annotated[Criterion, typer.Option(help="What to select by.")] = Criterion.cost,
-    folds: Annotated[int, typer.Option(min=2, max=100, help="Folds to test each subset on.")] = 5,
+    folds: Annotated[
+        int, typer.Option(metavar="N", min=2, max=100, help="Folds to test each subset on.")
+    ] = 5,
     group: Group = None,
     features: Features = None,
     ignore: Ignore = None,

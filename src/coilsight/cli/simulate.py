@@ -21,16 +21,23 @@ app = typer.Typer(no_args_is_help=True)
 @app.command()
 def strip(
     output: OutputFolder,
-    count: Annotated[int, typer.Option(min=0, help="Coils in the archive.")] = 3,
-    length_m: Annotated[float, typer.Option(help="Length of each coil.")] = 10,
-    width_px: Annotated[int, typer.Option(help="Width of the images.")] = 1024,
+    count: Annotated[int, typer.Option(metavar="N", min=0, help="Coils in the archive.")] = 3,
+    length_m: Annotated[float, typer.Option(metavar="NUMBER", help="Length of each coil.")] = 10,
+    width_px: Annotated[int, typer.Option(metavar="N", help="Width of the images.")] = 1024,
     pixel_mm: Annotated[str, typer.Option(metavar="ACROSS,ALONG", help="Size of a pixel.")] = "0.5,0.5",
-    marks_per_mpx: Annotated[float, typer.Option(help="Marks on a side in a million pixels.")] = 6,
-    harmless_share: Annotated[float, typer.Option(help="Share of the marks that are no defect.")] = 0.8,
+    marks_per_mpx: Annotated[
+        float, typer.Option(metavar="NUMBER", help="Marks on a side in a million pixels.")
+    ] = 6,
+    harmless_share: Annotated[
+        float, typer.Option(metavar="NUMBER", help="Share of the marks that are no defect.")
+    ] = 0.8,
     roll_mm: Annotated[
-        float, typer.Option(help="Diameter of the damaged roll that marks every third coil; 0 for none.")
+        float,
+        typer.Option(
+            metavar="NUMBER", help="Diameter of the damaged roll that marks every third coil; 0 for none."
+        ),
     ] = 420,
-    training_images: Annotated[int, typer.Option(min=0, help="Annotated images to write.")] = 80,
+    training_images: Annotated[int, typer.Option(metavar="N", min=0, help="Annotated images to write.")] = 80,
     backlit: Annotated[bool, typer.Option("--backlit", help="Also write the back-lit view.")] = False,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -64,10 +71,11 @@ def strip(
 def tasks(
     output: OutputFolder,
     task: Annotated[
-        list[str] | None, typer.Option(help="Comp1-7, Simple1-3 or SI1-5. Can be repeated.  [default: all]")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Comp1-7, Simple1-3 or SI1-5. Can be repeated.  [default: all]"),
     ] = None,
     count: Annotated[
-        int, typer.Option(help="Sets for each task; a fifth of them is the test part.")
+        int, typer.Option(metavar="N", help="Sets for each task; a fifth of them is the test part.")
     ] = 20_000,
     redraw: Annotated[bool, typer.Option("--redraw", help="Move the tasks' limits at random.")] = False,
     seed: Seed = 0,
@@ -87,13 +95,15 @@ def tasks(
 @app.command()
 def plant(
     output: OutputFolder,
-    count: Annotated[int, typer.Option(help="Inspected coils.")] = 500,
+    count: Annotated[int, typer.Option(metavar="N", help="Inspected coils.")] = 500,
     order_count: Annotated[
-        int, typer.Option(help="Orders, for four fifths of the coils' weight in all.")
+        int, typer.Option(metavar="N", help="Orders, for four fifths of the coils' weight in all.")
     ] = 50,
-    defects_per_coil: Annotated[float, typer.Option(help="Candidates on an average coil.")] = 120,
+    defects_per_coil: Annotated[
+        float, typer.Option(metavar="NUMBER", help="Candidates on an average coil.")
+    ] = 120,
     wrong_verdicts: Annotated[
-        float, typer.Option(min=0, max=1, help="Share of verdicts that are wrong.")
+        float, typer.Option(metavar="NUMBER", min=0, max=1, help="Share of verdicts that are wrong.")
     ] = 0.05,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -117,12 +127,16 @@ def plant(
 @app.command()
 def markings(
     output: OutputFolder,
-    count: Annotated[int, typer.Option(min=1, help="Photos to write.")] = 40,
-    pattern: Annotated[str, typer.Option(help="What the codes look like, as for read.")] = "99999 XXXX",
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="Photos to write.")] = 40,
+    pattern: Annotated[
+        str, typer.Option(metavar="PATTERN", help="What the codes look like, as for read.")
+    ] = "99999 XXXX",
     style: Annotated[
-        list[str] | None, typer.Option(help="paint, print, dots or stamp.  [default: all]")
+        list[str] | None, typer.Option(metavar="NAME", help="paint, print, dots or stamp.  [default: all]")
     ] = None,
-    wear: Annotated[float, typer.Option(help="From 0 (clean) to 1 (barely legible).")] = 0.3,
+    wear: Annotated[
+        float, typer.Option(metavar="NUMBER", help="From 0 (clean) to 1 (barely legible).")
+    ] = 0.3,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:

@@ -45,10 +45,10 @@ Database = Annotated[str, typer.Option(metavar="URL", help="A SQLite file, or a 
 def serve(
     line: Annotated[
         Path | None,
-        typer.Argument(metavar="[LINE.toml]", help="The line to run. Without one, browse a store."),
+        typer.Argument(metavar="LINE.toml", help="The line to run. Without one, browse a store."),
     ] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Run a simulated line.")] = False,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
     database: Annotated[
         str | None,
         typer.Option(
@@ -56,7 +56,7 @@ def serve(
         ),
     ] = None,
     host: Annotated[
-        str, typer.Option(help="Address to listen on. Any but loopback needs --users.")
+        str, typer.Option(metavar="ADDRESS", help="Address to listen on. Any but loopback needs --users.")
     ] = "127.0.0.1",
     name: Annotated[
         list[str] | None, typer.Option(metavar="HOST", help="A host name that browsers use. Can be repeated.")

@@ -16,10 +16,12 @@ from coilsight.grading.orders import Offer, Order, allocation_table, misfits
 from coilsight.grading.packing import best_plan, first_fit, plan_value
 from coilsight.grading.sets import numbers_of
 from coilsight.grading.verdicts import judge
-from coilsight.io.coil_tables import CoilTables, TableSource, load_verdicts
+from coilsight.io.aliases import Aliases
+from coilsight.io.coil_tables import CoilTables, load_verdicts
 from coilsight.io.headers import ColumnMap, find_header, missing_column
 from coilsight.io.orders import read_orders
-from coilsight.io.profiles import Aliases, Profile, load_profile
+from coilsight.io.profiles import Profile, load_profile
+from coilsight.io.sheets import TableSource
 from coilsight.io.tables import write_table
 from coilsight.recognition.decision import Decision
 from coilsight.reports.text import first_lines, table_lines

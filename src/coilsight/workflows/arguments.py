@@ -1,12 +1,11 @@
 """Checks of arguments that several workflows share."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeGuard
 
 from coilsight.errors import InputError
-from coilsight.files import PathLike
+from coilsight.files import PathLike, is_path
 from coilsight.io.tables import check_table_name
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
@@ -15,7 +14,7 @@ _FLAGS = {"pixel_size": "pixel-mm", "aliases": "alias"}
 
 def is_folder(source: Any) -> TypeGuard[PathLike]:
     """Whether `source` names a folder. A name that leads nowhere is an error."""
-    if not isinstance(source, str | os.PathLike):
+    if not is_path(source):
         return False
     if not Path(source).exists():
         raise InputError(f"there is no file or folder {source}")

@@ -11,9 +11,10 @@ from coilsight.errors import InputError
 from coilsight.files import PathLike, refuse_overwrite
 from coilsight.grading.joins import some
 from coilsight.grading.verdicts import Standard, spec_of
-from coilsight.io.coil_tables import TableSource
+from coilsight.io.aliases import Aliases
 from coilsight.io.headers import ColumnMap
-from coilsight.io.profiles import Aliases, Profile, load_profile
+from coilsight.io.profiles import Profile, load_profile
+from coilsight.io.sheets import TableSource
 from coilsight.io.specs import read_standard
 from coilsight.reports.claim import DEFECT_COLUMNS, INSPECTED, Claim, write_claim
 from coilsight.schema import DEFECTS, GAPS, NO_DEFECT, name_key
@@ -124,6 +125,7 @@ def _from_tables(
     facts = {"sides": "both"} | tables.coils.row(names.index(name), named=True)
     unseen = None if tables.gaps is None else _completed(tables.gaps.filter(coil=name), GAPS)
     own = _completed(own, DEFECTS | DEFECT_COLUMNS)
+    own = own.with_columns(pl.col("confidence").cast(pl.Float64, strict=False).fill_nan(None))
     notes = [] if own.height else ["The defect table has no row for this coil; check that it covers it."]
     return _Record(facts, own, unseen, trains_by_coil(own).get(name, []), verdict, notes)
 

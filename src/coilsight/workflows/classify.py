@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from coilsight.files import PathLike, refuse_overwrite
-from coilsight.io.feature_tables import TableReader, TableSource
+from coilsight.io.feature_tables import TableReader
 from coilsight.io.headers import ColumnMap
+from coilsight.io.sheets import TableSource
 from coilsight.io.tables import write_table
 from coilsight.recognition.costs import CostMatrix
 from coilsight.recognition.recogniser import Recogniser, feature_values

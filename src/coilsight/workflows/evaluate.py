@@ -9,8 +9,9 @@ from coilsight.container import Entries
 from coilsight.errors import InputError
 from coilsight.files import PathLike, refuse_overwrite
 from coilsight.io.costs import load_costs
-from coilsight.io.feature_tables import TableReader, TableSource
+from coilsight.io.feature_tables import TableReader
 from coilsight.io.headers import ColumnMap, find_header
+from coilsight.io.sheets import TableSource
 from coilsight.recognition.costs import CostMatrix
 from coilsight.recognition.evaluation import Assessment, assess
 from coilsight.recognition.recogniser import Recogniser

@@ -9,7 +9,7 @@ import numpy as np
 
 from coilsight.files import PathLike, refuse_overwrite
 from coilsight.geometry import PixelSize, PixelSizeLike
-from coilsight.io.annotations.class_names import Aliases
+from coilsight.io.aliases import Aliases
 from coilsight.io.annotations.dataset import Dataset, Label, LabelledImage
 from coilsight.io.annotations.folder import read_annotations
 from coilsight.io.costs import load_costs
@@ -64,7 +64,7 @@ def evaluate_on_images(
     costs: CostMatrix | PathLike | None = None,
     report: PathLike | None = None,
     pixel_size: PixelSizeLike | None = None,
-    aliases: Aliases | None = None,
+    aliases: Aliases = None,
     unlabelled: str = "skip",
     group: str | None = None,
     min_confidence: float | None = None,

@@ -10,7 +10,7 @@ from typing import Any
 from coilsight.errors import InputError
 from coilsight.files import PathLike, atomic_path
 from coilsight.geometry import PixelSize, PixelSizeLike
-from coilsight.io.annotations.class_names import Aliases
+from coilsight.io.aliases import Aliases
 from coilsight.io.annotations.coco import write_coco
 from coilsight.io.annotations.dataset import Dataset
 from coilsight.io.annotations.folder import list_images, read_annotations
@@ -44,7 +44,7 @@ def export(
     model: InspectionModel | PathLike | None = None,
     min_confidence: float | None = None,
     pixel_size: PixelSizeLike | None = None,
-    aliases: Aliases | None = None,
+    aliases: Aliases = None,
     unlabelled: str = "skip",
     group: str | None = None,
     overwrite: bool = False,

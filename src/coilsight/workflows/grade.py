@@ -11,10 +11,12 @@ from coilsight.files import PathLike, refuse_overwrite
 from coilsight.grading.classes import decide_again
 from coilsight.grading.joins import some
 from coilsight.grading.verdicts import VERDICTS, Standard, columns_read, judge, spec_of
-from coilsight.io.coil_tables import CoilTables, TableSource, load_tables
+from coilsight.io.aliases import Aliases
+from coilsight.io.coil_tables import CoilTables, load_tables
 from coilsight.io.costs import load_costs
 from coilsight.io.headers import ColumnMap
-from coilsight.io.profiles import Aliases, Profile, load_profile
+from coilsight.io.profiles import Profile, load_profile
+from coilsight.io.sheets import TableSource
 from coilsight.io.specs import read_standard
 from coilsight.io.tables import write_table
 from coilsight.recognition.costs import CostMatrix

@@ -1,6 +1,5 @@
 """Inspecting image files: defects, coils and gaps as tables, and a report."""
 
-import os
 import tempfile
 import time
 import warnings
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from coilsight.errors import CoverageWarning, InputError
-from coilsight.files import PathLike
+from coilsight.files import PathLike, is_path
 from coilsight.geometry import PixelSize, PixelSizeLike
 from coilsight.imaging.edge_detector import EdgeDetector
 from coilsight.imaging.finder import Detector
@@ -210,7 +209,7 @@ def inspect(
 
 def _paths(source: Any) -> list[Path]:
     sources = list(source) if isinstance(source, Iterable) and not isinstance(source, str) else [source]
-    if not all(isinstance(path, str | os.PathLike) for path in sources):
+    if not all(map(is_path, sources)):
         raise InputError("inspect takes the names of files or folders; use detect for arrays")
     return [Path(path) for path in sources]
 

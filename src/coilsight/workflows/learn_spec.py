@@ -23,9 +23,11 @@ from coilsight.grading.sets import STRIP_POSITION
 from coilsight.grading.spec import Spec
 from coilsight.grading.verdicts import Standard, spec_of
 from coilsight.grading.wording import describe, figure, rule_keys
-from coilsight.io.coil_tables import CoilTables, TableSource, load_tables, load_verdicts
+from coilsight.io.aliases import Aliases
+from coilsight.io.coil_tables import CoilTables, load_tables, load_verdicts
 from coilsight.io.headers import ColumnMap, find_header, missing_column
-from coilsight.io.profiles import Aliases, Profile, load_profile
+from coilsight.io.profiles import Profile, load_profile
+from coilsight.io.sheets import TableSource
 from coilsight.io.specs import MODEL_KIND, read_standard, write_spec
 from coilsight.schema import name_key
 from coilsight.threads import thread_count

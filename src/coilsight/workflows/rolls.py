@@ -15,9 +15,10 @@ from coilsight.grading.joins import one_row_each
 from coilsight.grading.placing import is_real
 from coilsight.grading.repeats import Search, find_trains
 from coilsight.grading.sets import STRIP_POSITION, DefectSets
-from coilsight.io.coil_tables import TableSource, load_table, load_tables
+from coilsight.io.coil_tables import load_table, load_tables
 from coilsight.io.headers import ColumnMap, missing_column
 from coilsight.io.profiles import Profile, load_profile
+from coilsight.io.sheets import TableSource
 from coilsight.io.tables import write_table
 from coilsight.reports.text import first_lines, table_lines, train_words
 from coilsight.workflows.arguments import check_table_output

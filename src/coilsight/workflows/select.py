@@ -15,11 +15,11 @@ from coilsight.io.feature_tables import (
     CHEAPEST_FILE,
     LabelledTable,
     TableReader,
-    TableSource,
     feature_names,
     read_labelled_features,
 )
 from coilsight.io.headers import ColumnMap
+from coilsight.io.sheets import TableSource
 from coilsight.io.tables import write_table
 from coilsight.recognition.costs import CostMatrix
 from coilsight.recognition.labels import encode_classes

@@ -14,9 +14,11 @@ from coilsight.errors import InputError
 from coilsight.files import PathLike
 from coilsight.grading.joins import match_ids, some
 from coilsight.grading.verdicts import Standard, spec_of
-from coilsight.io.coil_tables import CoilTables, TableSource, load_verdicts
+from coilsight.io.aliases import Aliases
+from coilsight.io.coil_tables import CoilTables, load_verdicts
 from coilsight.io.headers import ColumnMap
-from coilsight.io.profiles import Aliases, Profile, load_profile
+from coilsight.io.profiles import Profile, load_profile
+from coilsight.io.sheets import TableSource
 from coilsight.io.specs import read_standard
 from coilsight.store.coils import FACTS, Verdict, WholeCoil
 from coilsight.store.database import DEFAULT_DATABASE

@@ -8,14 +8,9 @@ from coilsight.container import write_model
 from coilsight.errors import InputError
 from coilsight.files import PathLike, refuse_overwrite
 from coilsight.io.costs import load_costs
-from coilsight.io.feature_tables import (
-    LabelledTable,
-    TableReader,
-    TableSource,
-    feature_names,
-    read_labelled_features,
-)
+from coilsight.io.feature_tables import LabelledTable, TableReader, feature_names, read_labelled_features
 from coilsight.io.headers import ColumnMap
+from coilsight.io.sheets import TableSource
 from coilsight.recognition.costs import CostMatrix
 from coilsight.recognition.recogniser import Recogniser
 from coilsight.reports.costs_text import decision_lines, decision_summary

@@ -9,7 +9,7 @@ import numpy as np
 from coilsight.errors import InputError, require_extra
 from coilsight.files import PathLike, refuse_overwrite
 from coilsight.geometry import PixelSize, PixelSizeLike
-from coilsight.io.annotations.class_names import Aliases
+from coilsight.io.aliases import Aliases
 from coilsight.io.annotations.dataset import Dataset
 from coilsight.io.annotations.folder import read_annotations
 from coilsight.io.costs import load_costs
@@ -66,7 +66,7 @@ def train_on_images(
     costs: CostMatrix | PathLike | None = None,
     false_alarms: float | None = None,
     pixel_size: PixelSizeLike | None = None,
-    aliases: Aliases | None = None,
+    aliases: Aliases = None,
     unlabelled: str = "skip",
     group: str | None = None,
     method: str = "boosted",
