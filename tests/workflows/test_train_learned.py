@@ -101,10 +101,7 @@ def test_frames_and_threads_change_nothing(model, frame_rows, threads):
     )
 
 
-def test_skipping_clean_strip_loses_no_defect(model, monkeypatch):
-    monkeypatch.setattr(
-        "coilsight.imaging.learned.looks._PLAIN_LOGIT", -2.5
-    )  # A tiny training is never surer.
+def test_skipping_clean_strip_loses_no_defect(model):
     pixels = texture(1100, 2048, 96)
     labels = [mark(pixels, "pit", *place, 6, 6) for place in [(3, 700), (500, 1021), (1022, 1900)]]
     labels.append(mark(pixels, "scratch", 300, 400, 500, 4))

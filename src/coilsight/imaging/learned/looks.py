@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from coilsight.imaging.learned.candidates import FIRM_LOGIT
 from coilsight.imaging.learned.grid import ALIGN_PX, CONTEXT_PX, STRIDE_PX
 
 if TYPE_CHECKING:
@@ -16,15 +17,15 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float32]
 Window = tuple[slice, slice]
 
-_PLAIN_LOGIT = -3.5
-"""A cell is plainly clean if the glance gives it under a 3% chance of lying in a defect."""
+_SUSPECT_LOGIT, _PLAIN_LOGIT = -2.0, -3.5
+"""A look needs a cell with a 12% chance of lying in a defect, and takes in the cells around it down to 3%."""
 _SKIPPED_LOGIT = -20.0
 _MIRRORED_FROM_LOGIT = -2.5
 _MIRRORS = (((0,), [2, 1, 0, 3]), ((1,), [0, 3, 2, 1]), ((0, 1), [2, 3, 0, 1]))
 """The axes to reverse, and the order of a box's sides after that."""
 _SMALL_TILE_PX = 1 << 19
 """A tile up to this size can always afford the mirrors."""
-_SPENT_SHARE = 0.25
+_SPENT_SHARE = 0.1
 """In a larger tile, the mirrored pixels add up to no more than this share of the skipped ones."""
 _SQUARE = ALIGN_PX // STRIDE_PX
 
@@ -51,14 +52,15 @@ def session(onnx: bytes) -> "Session":
 def look(glance: bytes, network: bytes, contrast: Floats, *, skips: bool) -> Cells | None:
     """The cells of a tile, or None if all of it is plainly clean."""
     texture, suspicion = session(glance).run(None, {"contrast": contrast[None, None]})
-    windows = _windows(suspicion[0] > (_PLAIN_LOGIT if skips else -np.inf))
+    windows = _windows(_suspect(suspicion[0]) if skips else np.ones(suspicion.shape[1:], np.bool_))
     if not windows:
         return None
     parts = [_cells(network, texture[:, :, *seen]) for _, seen in windows]
 
     skipped_px = contrast.size - sum(map(_pixels, parts))
     allowance = np.inf if contrast.size <= _SMALL_TILE_PX else _SPENT_SHARE * skipped_px
-    for index in np.argsort([-part.logits.max() for part in parts], kind="stable"):
+    # The most doubtful candidates gain the most by another look.
+    for index in np.argsort([abs(part.logits.max() - FIRM_LOGIT) for part in parts], kind="stable"):
         part, cost = parts[index], len(_MIRRORS) * _pixels(parts[index])
         if part.logits.max() > _MIRRORED_FROM_LOGIT and cost <= allowance:
             pixels = tuple(slice(side.start * STRIDE_PX, side.stop * STRIDE_PX) for side in windows[index][1])
@@ -74,6 +76,11 @@ def _cells(network: bytes, texture: Floats) -> Cells:
 
 def _pixels(cells: Cells) -> int:
     return cells.logits[..., 0].size * STRIDE_PX**2
+
+
+def _suspect(suspicion: Floats) -> NDArray[np.bool_]:
+    patches, count = ndimage.label(suspicion > _PLAIN_LOGIT)
+    return (np.bincount(patches[suspicion > _SUSPECT_LOGIT], minlength=count + 1) > 0)[patches]
 
 
 def _windows(suspect: NDArray[np.bool_]) -> list[tuple[Window, Window]]:
