@@ -16,6 +16,8 @@ STRIP_COLUMNS = 320
 MAX_LINES = 3
 MAX_SYMBOLS = 32
 
+_FALSE_LINE_CHANCE = 0.4
+
 
 class MarkedPicture(NamedTuple):
     """A picture, and the place and text of each of its lines from the top."""
@@ -46,6 +48,7 @@ def make_examples(rng: np.random.Generator, pictures: Sequence[MarkedPicture]) -
     lines = [
         _rough_strip(rng, picture.pixels, *line) for picture in pictures for line in _lines(rng, picture)
     ]
+    lines.sort(key=lambda line: -line[0].shape[1])  # The longest first packs them tightest.
     strips = np.zeros((len(lines), STRIP_ROWS, STRIP_COLUMNS), np.uint8)
     labels, places = np.zeros((2, len(lines), MAX_SYMBOLS), np.int16)
     filled, counts = np.zeros((2, len(lines)), int)
@@ -72,7 +75,8 @@ def _lines(rng: np.random.Generator, picture: MarkedPicture) -> list[tuple[LineB
     angle = rng.integers(4) * math.pi / 2 + rng.normal(0, 0.1)
     false = LineBox(rng.uniform(0, rows), rng.uniform(0, cols), height * rng.uniform(0.5, 5), height, angle)
     if not any(_touches(false, box) for box in picture.boxes):
-        lines.append((false, "", None))
+        if not lines or rng.random() < _FALSE_LINE_CHANCE:
+            lines.append((false, "", None))
     elif len(lines) > 1 and rng.random() < 0.03:
         lines.append(
             (lines[0][0]._replace(angle=lines[0][0].angle + math.pi / 2, length=3 * height), ILLEGIBLE, None)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 
+from coilsight.imaging.learned.muon import Muon
 from coilsight.marking.examples import Examples
 from coilsight.marking.finder import CELL, UNIT_HEIGHT
 from coilsight.marking.line_network import UPRIGHT_GAIN
@@ -17,7 +18,9 @@ from coilsight.marking.strips import MEAN_GREY
 Progress = Callable[[str, float], None]
 
 _POOL_SIZE = 60_000
-_PACE = {"cuda": (2, 256, 96), "cpu": (6, 12, 8)}
+_KERNEL_RATE = 3.5
+"""Muon's learning rate, as a multiple of Adam's."""
+_PACE = {"cuda": (2, 256, 96), "cpu": (6, 16, 6)}
 """Steps for each round of fresh examples, and strips and windows in a step."""
 
 
@@ -41,7 +44,7 @@ def fit_networks(
     finder, reader = FinderNet(), LineNet()
     both = nn.ModuleList([finder, reader]).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     steps, strip_count, window_count = _PACE[device.type]
-    step = _descent(both, rate=4e-3, decay=0.05)
+    step = _descent(both, rate=3.5e-3, decay=0.015)
     windows, strips = _Pool(device), _Pool(device)
     share, started, pictures = 0.5 / rounds, 0.0, 0
     for done, examples in enumerate(fresh, 1):
@@ -50,7 +53,7 @@ def fit_networks(
         for _ in range(steps):
             with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
                 finding = _finder_loss(finder, *windows.batch(window_count))
-                reading = _line_loss(reader, *strips.batch(strip_count), guidance=max(1 - 2.5 * share, 0))
+                reading = _line_loss(reader, *strips.batch(strip_count), guidance=max(1 - 5 * share, 0))
             step(finding + reading, share)
         started = started or time.monotonic()  # The first round is slow, with the device starting up.
         pictures += len(examples.windows)
@@ -69,7 +72,7 @@ def adapt_line_network(
     torch.manual_seed(seed)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     reader = line_net_from_onnx(exported).to(device)
-    step = _descent(reader, rate=2e-4, decay=0.0)
+    step = _descent(reader, rate=2.5e-4, decay=0.0)
     for done in range(steps):
         examples = draw(done)
         order = torch.randperm(len(examples.strips))
@@ -122,7 +125,7 @@ def _descent(network: nn.Module, *, rate: float, decay: float) -> Callable[[Tens
     """
     parameters = dict(network.named_parameters())
     kernels = [parameters.pop(name) for name in list(parameters) if name.endswith("conv.weight")]
-    momenta = [torch.zeros_like(kernel) for kernel in kernels]
+    muon = Muon(kernels, decay)
     adam = torch.optim.Adam(parameters.values(), rate, betas=(0.9, 0.98))
 
     def step(loss: Tensor, share: float) -> None:
@@ -131,27 +134,9 @@ def _descent(network: nn.Module, *, rate: float, decay: float) -> Callable[[Tens
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 5.0)
         adam.step()
-        with torch.no_grad():
-            for kernel, momentum in zip(kernels, momenta, strict=True):
-                assert kernel.grad is not None
-                direction = _orthogonalised(
-                    kernel.grad.lerp(momentum.lerp_(kernel.grad, 0.07), 0.93).flatten(1)
-                )
-                kernel.mul_(1 - now * decay)
-                kernel.sub_(direction.reshape(kernel.shape), alpha=now * 0.2 * max(direction.shape) ** 0.5)
+        muon.step(_KERNEL_RATE * now)
 
     return step
-
-
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values brought near 1, by Newton-Schulz iteration."""
-    matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(4):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
-        )
-    return matrix
 
 
 def _vary(strips: Tensor) -> Tensor:
@@ -162,11 +147,11 @@ def _vary(strips: Tensor) -> Tensor:
 
 
 def _line_loss(reader: LineNet, strips: Tensor, labels: Tensor, places: Tensor, *, guidance: float) -> Tensor:
-    """CTC on three quarters of the batch. The rest is turned over, so that the network learns which way is up.
+    """CTC on most of the batch. The rest is turned over, so that the network learns which way is up.
 
     `guidance` weighs each symbol's loss at its true place, which spares CTC the slow search for the symbols.
     """
-    kept = len(strips) - len(strips) // 4
+    kept = len(strips) - max(len(strips) // 8, 1)
     strips = _vary(strips).roll(int(torch.randint(-2, 3, ())), 2)
     logits = reader(torch.cat([strips[:kept], strips[kept:].flip(1, 2)])).float()
     lengths = (labels > 0).sum(1)
@@ -184,7 +169,7 @@ def _line_loss(reader: LineNet, strips: Tensor, labels: Tensor, places: Tensor, 
     inside = torch.cat([inside[:kept], inside[kept:].flip(1)])
     upright = (logits[..., -1] * inside).sum(1) * UPRIGHT_GAIN
     direction = functional.softplus(-upright[:kept]).mean() + functional.softplus(upright[kept:]).mean()
-    return reading / kept / 6 + direction / 2
+    return reading / kept / 6 + direction / 3
 
 
 def _finder_loss(finder: FinderNet, windows: Tensor, boxes: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from coilsight.simulation.marking_fonts import SYSTEM_FONTS, TRAINING, font_file
 from coilsight.simulation.markings import training_marking
 from coilsight.threads import thread_count
 
-PICTURES = 500_000
+PICTURES = 280_000
 _PICTURES_PER_ROUND = 64
 
 
