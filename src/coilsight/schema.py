@@ -9,6 +9,8 @@ SIDES = ("top", "bottom", "both")
 NO_DEFECT = "none"
 """The class of a candidate that is no defect."""
 
+HOLE = "hole"
+"""The class of whatever lets light through the strip."""
 PROBABILITY_PREFIX = "p_"
 
 DEFECTS = pl.Schema(
@@ -39,7 +41,7 @@ COILS = pl.Schema(
         "coverage": pl.Float64,
     }
 )
-"""`sides` is `top`, `bottom` or `both`."""
+"""`sides` is `top`, `bottom` or `both`, or empty if no surface is known to have been inspected."""
 
 GAPS = pl.Schema(
     {

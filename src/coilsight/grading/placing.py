@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from coilsight.grading.holes import join_sightings
 from coilsight.grading.sets import DefectSets, Floats, Ints, Mask
 from coilsight.grading.spec import Ignore
 from coilsight.grading.wording import figure
@@ -48,7 +49,7 @@ def place(sets: DefectSets, ignore: Ignore, running: bool = False) -> Placed:
     """Forget positions that lie outside their coil, and drop the defects that lie wholly in cropped strip.
 
     A defect that may or may not be cropped stays, marked as doubtful. On a coil that is still `running`, so do
-    those near its present end.
+    those near its present end. Of what is left, a hole that several cameras saw becomes one row.
     """
     doubts: dict[int, list[str]] = {}
     warnings = []
@@ -97,6 +98,7 @@ def place(sets: DefectSets, ignore: Ignore, running: bool = False) -> Placed:
                 doubtful |= (inside | np.isnan(distance + half)) & ~(distance > margin + 1e-9)
     doubtful &= ~dropped
     sets = replace(sets.doubting(doubtful), cropped=(ignore.head_m, ignore.tail_m, ignore.edge_mm))
-    if not dropped.any():
-        return Placed(sets, np.zeros(len(sets), np.int64), doubts, warnings)
-    return Placed(sets.keep(~dropped), sets.count(dropped & is_real(sets)), doubts, warnings)
+    ignored = np.zeros(len(sets), np.int64)
+    if dropped.any():
+        sets, ignored = sets.keep(~dropped), sets.count(dropped & is_real(sets))
+    return Placed(join_sightings(sets), ignored, doubts, warnings)

@@ -11,8 +11,8 @@ import polars as pl
 
 from coilsight.errors import InputError
 from coilsight.geometry import PixelSize
-from coilsight.schema import DEFECTS, NO_DEFECT
-from coilsight.simulation.strip_marks import CLASSES, HOLE, OPEN, ROLL_MARK, outline, paint
+from coilsight.schema import DEFECTS, HOLE, NO_DEFECT
+from coilsight.simulation.strip_marks import CLASSES, OPEN, ROLL_MARK, outline, paint
 from coilsight.simulation.strip_surface import Camera, Edges
 
 VIEWS = ("top", "bottom", "backlit")

@@ -11,9 +11,8 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from coilsight.schema import NO_DEFECT
+from coilsight.schema import HOLE, NO_DEFECT
 
-HOLE = "hole"
 ROLL_MARK = "roll_mark"
 OPEN = -1.0
 """The change in brightness where there is no strip."""

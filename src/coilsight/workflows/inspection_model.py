@@ -16,14 +16,12 @@ from coilsight.imaging.features import FEATURE_NAMES
 from coilsight.imaging.finder import Detector
 from coilsight.recognition.decision import Decision
 from coilsight.recognition.recogniser import Recogniser
-from coilsight.schema import DEFECTS, NO_DEFECT, PROBABILITY_PREFIX, name_key
+from coilsight.schema import DEFECTS, HOLE, NO_DEFECT, PROBABILITY_PREFIX, name_key
 from coilsight.workflows.saved_model import IMAGE_KIND
 from coilsight.workflows.seen import SEEN_ENTRY
 
 if TYPE_CHECKING:
     from coilsight.imaging.learned.detector import LearnedDetector
-
-HOLE = "hole"
 
 SURELY_HARMLESS = 0.95
 """A candidate of class `none` is dropped once `p_none` reaches this."""

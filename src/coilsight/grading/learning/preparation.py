@@ -75,6 +75,8 @@ def examples_of(
         DefectSets.of(defects, coils, spec.position, [*columns.numbers, *columns.texts]), spec.ignore
     )
     sets, real = placed.sets, is_real(placed.sets)
+    if "side" in columns.texts:  # A hole that was seen from above and below is now on both sides.
+        columns = Columns(columns.numbers, columns.texts | {"side": sorted(sets.labels("side").names)})
     if spec.position == STRIP_POSITION:
         marked = with_repeats(sets, real)
         if (marked.numbers("period_mm") > 0).any():
