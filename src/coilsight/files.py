@@ -3,8 +3,9 @@
 import os
 import re
 import secrets
+import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeGuard
@@ -42,6 +43,21 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_files(folder: Path, names: Sequence[str], *, earlier: Sequence[str]) -> Iterator[Path]:
+    """Yield a scratch folder to write `names` in. If the block succeeds, they replace `folder`'s `earlier` files.
+
+    Old and new files never mix. The last of each list is the first to go and the last to arrive.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+        yield Path(scratch)
+        for name in reversed(earlier):
+            (folder / name).unlink(missing_ok=True)
+        for name in names:
+            Path(scratch, name).replace(folder / name)
 
 
 def refuse_overwrite(output: PathLike | None, *inputs: object) -> None:

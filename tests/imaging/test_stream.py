@@ -236,3 +236,12 @@ def test_saturation_is_noticed_at_once_where_a_dim_head_hid_the_bit_depth():
     image[1024:1700] = 4095
     found, stream = run(image)
     assert (gaps(found), stream.bits) == ([(1024, 1700, "saturated")], 12)
+
+
+def test_a_threshold_from_deeper_images_is_a_gap_and_not_clean_strip():
+    def reasons(level, threshold):
+        stream = Stream(EdgeDetector(threshold))
+        return gaps(Findings.join([stream.feed(noisy(plain(600, level=level))), stream.finish()]))
+
+    assert reasons(120.0, 15 * 16) == [(0, 600, "threshold too high")]
+    assert reasons(40.0, 100) == []  # A bright defect can still reach it.

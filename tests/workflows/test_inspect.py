@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 import tifffile
 from polars.testing import assert_frame_equal
+from support.coils import spec
 from support.spots import save, save_frames, spot_model, spotted, strip, true_class
 
 import coilsight
@@ -125,7 +126,13 @@ def test_a_back_lit_finding_is_a_hole_on_both_sides_but_inspects_neither(tmp_pat
     assert result.defects.select("side", "class", "p_hole").rows() == [("top", "pit", 0), ("both", "hole", 1)]
     assert result.coils["sides"].to_list() == ["top"]
     with pytest.warns(UserWarning, match="only holes"):
-        assert coilsight.inspect(tmp_path / "A" / "both", backlit=True).defects["side"].to_list() == ["both"]
+        alone = coilsight.inspect(
+            tmp_path / "A" / "both", tmp_path / "alone", backlit=True, model=spot_model()
+        )
+    assert alone.defects["side"].to_list() == ["both"]
+    assert "neither surface was inspected" in (tmp_path / "alone" / "report.html").read_text(encoding="utf-8")
+    no_pits = spec({"measure": "count", "where": {"class": "pit"}, "max": 0})
+    assert coilsight.grade(tmp_path / "alone", no_pits).verdicts["verdict"].to_list() == ["hold"]
 
 
 def test_a_calibration_image_removes_a_weak_column(tmp_path):

@@ -125,3 +125,17 @@ def test_a_coil_that_ran_twice_is_exported_once_and_pruning_is_on_request(cli, t
     assert "named C2" in cli("store", "export", "-o", tmp_path / "other", "--coil", "C2", *database).err
     assert "Deleted 0 pictures" in cli("store", "prune", "--older-than", 1, *database).out
     assert "Deleted 2 pictures" in cli("store", "prune", "--older-than", 0, *database).out
+
+
+def test_an_export_that_fails_leaves_the_earlier_one_whole(cli, results, tmp_path, monkeypatch):
+    def write_until_the_disk_is_full(table, path):
+        if path.stem == "gaps":
+            raise OSError("no space left")
+        write_table(table, path)
+
+    export = ("store", "export", "--database", tmp_path / "a.db", "-o", tmp_path / "out", "--overwrite")
+    assert cli("store", "import", results, "--database", tmp_path / "a.db").code == cli(*export).code == 0
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    monkeypatch.setattr("coilsight.workflows.store_export.write_table", write_until_the_disk_is_full)
+    assert cli(*export, "--coil", "clean").code == 2
+    assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before

@@ -193,7 +193,11 @@ class Stream:
             if optics.bits and optics.bits > 8 * like.itemsize:
                 raise InputError(f"bits is {optics.bits}, but the frames have 8 bits")
             surveyor = survey.Surveyor(
-                like, bits=optics.bits, flat_field=self.detector.flat_field, backlit=optics.backlit
+                like,
+                bits=optics.bits,
+                flat_field=self.detector.flat_field,
+                backlit=optics.backlit,
+                threshold=self.detector.threshold if isinstance(self.detector, EdgeDetector) else None,
             )
             search = Search(self.detector, surveyor, optics, self._origin, self._crops, self._threads)
             self._started = search, Rows.empty(self.rows, like)

@@ -42,11 +42,20 @@ def bits_needed(pixels: Pixels) -> int:
 class Surveyor:
     """Surveys blocks in order. It replaces its arrays rather than changing them, so a shallow copy is safe."""
 
-    def __init__(self, like: Pixels, *, bits: int | None, flat_field: bool, backlit: bool) -> None:
+    def __init__(
+        self,
+        like: Pixels,
+        *,
+        bits: int | None,
+        flat_field: bool,
+        backlit: bool,
+        threshold: float | None = None,
+    ) -> None:
         self.bits = bits or (8 if like.dtype == np.uint8 else 0)
         self._inferring = not self.bits
         self._flat_field = flat_field
         self._backlit = backlit
+        self._threshold = threshold
         self._level = 0.0
         self._shares = np.full((2, -(-len(like) // CELL_PX)), np.nan, np.float32)
         self._lanes = np.empty(0, np.int32)
@@ -77,6 +86,7 @@ class Surveyor:
             else:
                 narrowed = self._check_width(grey_levels, level)
                 trouble = _glare(grey_levels, self._full) or narrowed or _noise(noise, level)
+            trouble = trouble or _out_of_reach(self._threshold, level, self._full)
             self._lanes = lanes if len(lanes) else self._lanes
         else:
             inner = np.array([[0, len(like)]], np.int32)
@@ -153,6 +163,11 @@ def _drop_broken_borders(spans: Ints, outer: Ints, width: int) -> None:
 def _noise(noise: Floats, level: float) -> str:
     """The threshold follows the noise, so a picture of nothing but noise would look like perfect strip."""
     return "noise" if 2 * np.count_nonzero(noise > _NOISE_SHARE * level) > len(noise) else ""
+
+
+def _out_of_reach(threshold: float | None, level: float, full: int) -> str:
+    """A threshold that was set on deeper images finds neither black nor white here, as on perfect strip."""
+    return "threshold too high" if (threshold or 0) >= max(level, full - level) else ""
 
 
 def _glare(grey_levels: Floats, full: int) -> str:

@@ -1,6 +1,5 @@
 """Inspecting image files: defects, coils and gaps as tables, and a report."""
 
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from coilsight.errors import CoverageWarning, InputError
-from coilsight.files import PathLike, is_path
+from coilsight.files import PathLike, atomic_files, is_path
 from coilsight.geometry import PixelSize, PixelSizeLike
 from coilsight.imaging.edge_detector import EdgeDetector
 from coilsight.imaging.finder import Detector
@@ -19,20 +18,21 @@ from coilsight.io.sources import CoilFiles, find_coils
 from coilsight.io.tables import write_table
 from coilsight.reports.inspection import UNSURE, write_inspection_report
 from coilsight.reports.text import counted
-from coilsight.schema import COILS, DEFECTS, GAPS, NO_DEFECT, PROBABILITY_PREFIX, SIDES, name_key
+from coilsight.schema import COILS, DEFECTS, GAPS, HOLE, NO_DEFECT, PROBABILITY_PREFIX, SIDES, name_key
 from coilsight.threads import thread_count
 from coilsight.workflows.arguments import check_output_folder
 from coilsight.workflows.checkpoints import Checkpoints
 from coilsight.workflows.inspect_coils import BACKLIT, Harvest, Settings, View
 from coilsight.workflows.inspect_report import describe_settings, illustrate
 from coilsight.workflows.inspect_run import Run
-from coilsight.workflows.inspection_model import HOLE, InspectionModel
+from coilsight.workflows.inspection_model import InspectionModel
 
 if TYPE_CHECKING:
     from distributed import Client
 
 REPORT, CROPS = "report.html", "crops"
 _TABLES = ("defects", "gaps", "coils")
+"""The coils are last: without them, nothing passes for inspected."""
 _RESULTS = (REPORT, *(name + suffix for name in _TABLES for suffix in (".csv", ".parquet")))
 _MOST_WARNINGS = 10
 MAX_CROPS = 2000
@@ -273,7 +273,7 @@ def _coil_table(views: Sequence[View], size: PixelSize | None) -> pl.DataFrame:
         pl.col("width_mm").cast(pl.Float64).mean().round(3),
         pl.min("coverage"),
         pl.max("rows", "cols"),
-        sides=pl.when(lit.len() == 1).then(lit.first()).otherwise(pl.lit("both")),
+        sides=pl.when(lit.len() == 1).then(lit.first()).when(lit.len() > 1).then(pl.lit("both")),
         cameras=pl.when(lit.len() > 0).then(lit.implode()).otherwise(pl.lit([BACKLIT])),
     )
     length_m = pl.col("rows").replace(0, None) * pl.lit(size and size.along_mm / 1000, pl.Float64)
@@ -309,14 +309,13 @@ def _write(
     settings: Settings,
     parquet: bool,
 ) -> dict[str, Path]:
-    """Write everything aside, then move it into place, so that old and new results never mix."""
+    """Write the tables, the report and any crops, all or none."""
     names = {"report": REPORT, **({"crops": CROPS} if harvest.sample.crops else {})}
     names |= {table: table + (".parquet" if parquet else ".csv") for table in _TABLES}
     classes = [*settings.model.classes] if settings.model else []
     if classes and HOLE not in map(name_key, classes) and any(view.backlit for view in harvest.views):
         classes.append(HOLE)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+    with atomic_files(folder, [*names.values()], earlier=_RESULTS) as scratch:
         for table in _TABLES:
             write_table(getattr(result, table), Path(scratch, names[table]))
         write_inspection_report(
@@ -336,11 +335,6 @@ def _write(
             write_crops(
                 Path(scratch, CROPS), harvest.sample, settings.detector, measured_at, settings.threads
             )
-        # The coils table goes first and comes back last: without it, nothing passes for inspected.
-        for name in reversed(_RESULTS):
-            (folder / name).unlink(missing_ok=True)
-        for name in names.values():
-            Path(scratch, name).replace(folder / name)
     return {label: folder / name for label, name in names.items()}
 
 

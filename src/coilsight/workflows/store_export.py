@@ -11,7 +11,7 @@ import polars as pl
 
 from coilsight import schema
 from coilsight.errors import InputError
-from coilsight.files import PathLike
+from coilsight.files import PathLike, atomic_files
 from coilsight.grading.joins import some
 from coilsight.io.tables import write_table
 from coilsight.store.coils import FACTS
@@ -19,7 +19,8 @@ from coilsight.store.database import DEFAULT_DATABASE, Row, plain
 from coilsight.store.store import Store
 from coilsight.workflows.arguments import check_output_folder
 
-TABLES = ("defects", "coils", "gaps", "verdicts", "labels", "alarms")
+TABLES = ("defects", "gaps", "verdicts", "labels", "alarms", "coils")
+"""The coils are last: without them, nothing passes for inspected."""
 
 _COIL_COLUMNS = (*FACTS, "key", "line", "state", "started_at", "ended_at")
 _VERDICT_COLUMNS = ("coil", "verdict", "risk", "reason", "person", "time", "spec", "model")
@@ -98,8 +99,10 @@ def export_tables(
         if missing := [name for name in coils if name not in latest]:
             raise InputError(f"the store has no finished coil named {some(missing)}")
         tables = _gather(store, list(latest.values()), progress or (lambda stage, done: None))
-    for name, table in tables.items():
-        write_table(table, paths[name])
+    names = [path.name for path in paths.values()]
+    with atomic_files(Path(output), names, earlier=names) as scratch:
+        for name, table in tables.items():
+            write_table(table, scratch / paths[name].name)
     rows = {paths[name].name: table.height for name, table in tables.items()}
     return Exported(str(output), rows, len(passages) - len(latest))
 
