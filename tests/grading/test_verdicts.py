@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 from support.coils import coils, defects, spec, verdict
@@ -5,6 +6,7 @@ from support.coils import coils, defects, spec, verdict
 from coilsight import CostMatrix, InputError, grade
 from coilsight.grading.classes import decide_again
 from coilsight.io.specs import read_standard
+from coilsight.recognition.decision import Decision
 
 HOLE = {"class": "hole"}
 NO_HOLES = {"name": "No holes", "measure": "count", "where": HOLE, "max": 0}
@@ -293,7 +295,7 @@ def test_deciding_again_gives_the_confidence_of_the_new_class():
     assert decided.select("class", "confidence").row(0) == ("hole", 0.3)
 
 
-@pytest.mark.parametrize("respelled", ["470.0", "'00470"])
+@pytest.mark.parametrize("respelled", ["470.0", "470,00", "'00470"])
 def test_an_id_that_a_spreadsheet_respelled_does_not_leave_its_coil_clean(respelled):
     with pytest.raises(InputError, match="differ only"):
         grade(defects({**HOLE, "coil": respelled}), spec(NO_HOLES), coils=coils({"coil": "470"}))
@@ -303,3 +305,34 @@ def test_an_id_that_a_spreadsheet_respelled_does_not_leave_its_coil_clean(respel
 def test_a_rule_with_something_else_for_a_number_is_refused(slip):
     with pytest.raises(ValueError, match=r"valid number|needs a value"):
         spec(NO_HOLES | slip)
+
+
+def test_one_table_cannot_split_a_coil_by_a_decimal_point():
+    with pytest.raises(InputError, match=r"both the coils '470' and '470\.0'"):
+        grade(defects({"coil": "470"}, {"coil": "470.0"}), spec(LONG), assume_inspected=True)
+
+
+def test_a_gap_table_that_leaves_a_coil_out_does_not_explain_its_coverage():
+    gaps = pl.DataFrame({"coil": ["B"], "from_m": [0.0], "to_m": [4.0]})
+    listed = coils({"coverage": 0.992}, {"coil": "B", "coverage": 0.996}, {"coil": "C"})
+    graded = grade(defects(), spec(LONG, max_gap_m=5), coils=listed, gaps=gaps)
+    assert graded.verdicts["verdict"].to_list() == ["hold", "pass", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("where", "cells", "message"),
+    [
+        (HOLE, {"p_stain": 1.0}, "model has no class hole"),
+        ({"severity": "high"}, {"severity": "Hoch"}, "no defect has the severity high; the table has hoch"),
+    ],
+)
+def test_a_rule_that_the_table_could_never_break_is_pointed_out(where, cells, message):
+    with pytest.warns(UserWarning, match=message):
+        verdict(defects(cells), spec({"measure": "count", "where": where, "max": 0}, **KNOWN))
+
+
+def test_a_back_lit_hole_stays_one_under_a_model_that_has_no_holes():
+    trained = Decision.fit(["none", "stain"], np.eye(2), np.arange(2))
+    table = defects({**HOLE, "p_none": 0.0, "p_stain": 0.0, "p_hole": 1.0})
+    costs = CostMatrix.uniform(["none", "stain", "hole"])
+    assert decide_again(table, costs, trained)["class"].to_list() == ["hole"]

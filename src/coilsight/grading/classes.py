@@ -32,6 +32,8 @@ def decide_again(defects: pl.DataFrame, costs: CostMatrix, trained: Decision | N
     if trained is not None:
         order = positions(trained.classes, classes, "the defect table's probabilities")
         decided = order[trained.changed(costs=costs).decide(np.nan_to_num(chances[:, order]))]
+        # A back-lit hole has all its probability in a class that the model may not have.
+        decided = np.where(chances[:, order].sum(axis=1) < 0.5, chances.argmax(axis=1), decided)
     else:
         if costs.families:
             warnings.warn(

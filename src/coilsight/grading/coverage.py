@@ -74,10 +74,11 @@ def sight(
             doubts[coil].append(
                 "coverage is unknown" if no_coverage[coil] else "the inspected sides are unknown"
             )
-    if gaps is None and spec.max_gap_m is not None:
-        room = np.where(coverage < 1, (1 - coverage) * length, 0.0)
+    if spec.max_gap_m is not None:
+        listed = False if gaps is None else coils["coil"].is_in(gaps["coil"].implode()).to_numpy()
+        room = np.where((coverage < 1) & np.logical_not(listed), (1 - coverage) * length, 0.0)
         for coil in np.flatnonzero(~(room <= spec.max_gap_m + 1e-9)).tolist():
-            doubts[coil].append(f"with no table of gaps, one may exceed {figure(spec.max_gap_m)} m")
+            doubts[coil].append(f"its gaps are not listed, and one may exceed {figure(spec.max_gap_m)} m")
     by_face = {}
     for face in FACES:
         skipped = ~sides.is_in([face, "both"]).fill_null(True).to_numpy()

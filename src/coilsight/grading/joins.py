@@ -24,10 +24,14 @@ def some(names: Sequence[object] | pl.Series) -> str:
     return ", ".join(map(str, names[:_SHOWN])) + more
 
 
+def _unmarked(coil: str) -> str:
+    """An ID without case, spaces, or what spreadsheets and pandas add to it, as in '470, 470.0 or 470,00."""
+    return re.sub(r"^'|[.,]0+$", "", "".join(coil.split()).casefold())
+
+
 def _id_key(coil: str) -> str:
-    """An ID without what spreadsheets and pandas do to it, such as writing 00470 as '00470, 470 or 470.0."""
-    bare = "".join(coil.split()).casefold().removeprefix("'").removesuffix(".0")
-    return re.sub(r"(?<!\d)0+(?=\d)", "", bare)
+    """The same without the leading zeros that they drop."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", _unmarked(coil))
 
 
 def match_ids(first: Iterable[str], second: Iterable[str], names: tuple[str, str]) -> Unmatched:
@@ -46,10 +50,10 @@ def match_ids(first: Iterable[str], second: Iterable[str], names: tuple[str, str
 
 
 def refuse_twins(ids: Iterable[str], name: str) -> None:
-    """Stop where a table spells one ID with different case or spaces, which would split a coil in two."""
+    """Stop where a table spells one ID in two ways, such as 470 and 470.0, which would split a coil in two."""
     spellings: dict[str, str] = {}
     for coil in ids:
-        if (twin := spellings.setdefault("".join(coil.split()).casefold(), coil)) != coil:
+        if (twin := spellings.setdefault(_unmarked(coil), coil)) != coil:
             raise InputError(
                 f"{name} has both the coils '{twin}' and '{coil}'; write the ID one way, or list both in a coil table"
             )

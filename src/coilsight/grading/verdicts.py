@@ -90,6 +90,25 @@ def _check_classes(standard: Standard, in_table: Sequence[str], columns: list[st
         )
 
 
+def _unmet_names(standard: Standard, sets: DefectSets) -> list[str]:
+    """Warnings for the rules that this table could never break, as it does not use their words."""
+    if not isinstance(standard, Spec):
+        return []
+    classes, found = probability_columns(sets.table.columns), []
+    for part in dict.fromkeys(part for measure in standard.measures() for part in measure.all_conditions):
+        if not isinstance(part, OneOf) or not part.is_text or part.negated:
+            continue
+        wanted, used = " or ".join(map(str, part.values)), sets.labels(part.column).names
+        if not set(part.values).isdisjoint(used):
+            continue
+        if part.column == "class":
+            if classes and set(part.values).isdisjoint(classes):
+                found.append(f"the table's model has no class {wanted}, so it can never report one")
+        elif used and part.column not in ("side", *REPEAT_COLUMNS):
+            found.append(f"no defect has the {part.column} {wanted}; the table has {some(used)}")
+    return found
+
+
 def _rule_findings(spec: Spec, sets: DefectSets, unseen: dict[str, Mask], running: bool) -> pl.DataFrame:
     checks = [check(rule, sets, unseen, spec.sides, running) for rule in spec.rules]
     failed = np.any([np.zeros(len(sets), bool), *(each.broken for each in checks)], axis=0)
@@ -205,5 +224,5 @@ def judge(
     return Judgement(
         table.select("coil", "verdict", "risk", "reason", "defects", "ignored"),
         findings.with_columns(coil=coils["coil"].gather(findings["coil"])),
-        placed.warnings + warnings * bool(defects.height),
+        placed.warnings + warnings * bool(defects.height) + _unmet_names(standard, sets),
     )
