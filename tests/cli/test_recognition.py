@@ -218,3 +218,13 @@ def test_rows_without_any_feature_are_left_out_of_an_evaluation():
     table = pl.concat([defects(seed=1), defects().select("coil", "truth").head(3)], how="diagonal")
     with pytest.warns(UserWarning, match="3 rows have no value"):
         assert coilsight.evaluate(table, model="m.model").assessment.rows == table.height - 3
+
+
+def test_aliases_rename_the_classes_of_a_table(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("truth,vendor\nhole,Loch\nhole,loch\nstain,stain\n")
+    command = ("evaluate", tmp_path / "t.csv", "--truth", "truth", "--decided", "vendor", "--json")
+    assert "--alias 'loch=hole'" in cli(*command).err
+    renamed = cli(*command, "--alias", "LOCH=hole")
+    assert (json.loads(renamed.out)["scores"][0]["cost"], renamed.err) == (0, "")
+    model = coilsight.train("train.csv", label="truth", method="knn", aliases=["dust=none"]).model
+    assert set(model.classes) == {"hole", "none", "sliver", "stain"}

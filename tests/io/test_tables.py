@@ -222,3 +222,9 @@ def test_what_is_written_is_read_back(tmp_path_factory, coils, value, suffix):
     table = pl.DataFrame({"coil": coils, "down_m": [value] * len(coils)})
     write_table(table, path)
     assert_frame_equal(read_table(path, required=["coil"], numbers=["down_m"]), table, check_exact=True)
+
+
+@pytest.mark.parametrize(("header", "read"), [("LENGTH_CM", 20), ("Länge m", 2000), ("len_in", 2), ("m", 2)])
+def test_a_unit_may_be_the_last_word_of_a_mapped_header(header, read):
+    table = read_table(pl.DataFrame({header: [2]}), numbers=["length_mm"], columns={"length_mm": header})
+    assert table["length_mm"].to_list() == [read]

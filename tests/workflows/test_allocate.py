@@ -88,6 +88,7 @@ def test_an_orders_own_costs_decide_the_classes_again(run):
         ({"tonnes": None}, "needs a 'tonnes'"),
         ({"max_risk": 5}, "0.05 for 5%"),
         ({"min_widht_mm": 900}, "no column 'widht_mm'.*nearest is 'width_mm'"),
+        ({"Width min [mm]": 900}, "'width_min_mm' is not checked"),
         ({"costs": "wary.csv"}, "needs p_<class>"),
     ],
 )
@@ -106,6 +107,11 @@ def test_the_command_places_only_passed_coils_within_the_tonnes(cli, examples, t
     )
     verdicts = grade(plant, examples / "exposed-panels.toml").verdicts["verdict"]
     assert set(verdicts.filter(table["order"].is_in(["A5002", "A5003"]))) == {"pass"}
+
+
+def test_an_ordered_size_that_is_no_limit_is_pointed_out(run):
+    with pytest.warns(UserWarning, match="'width_mm' is not checked"):
+        run(defects({}), [{}], {"width_mm": 1500})
 
 
 def test_only_the_rejects_are_placed(examples):

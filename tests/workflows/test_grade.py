@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from support.coils import coils, defects
 
-from coilsight import grade, read_table
+from coilsight import InputError, grade, read_table
 
 
 @pytest.fixture
@@ -125,3 +125,18 @@ def test_a_coil_that_passes_only_by_a_cautious_class_is_pointed_out(panels, tmp_
     assert result.verdicts["verdict"].to_list() == ["pass"]
     assert result.lines()[-1].endswith("break a rule: A (70.0%)")
     assert "A (70.0%)" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_columns_reach_the_table_that_has_them(panels):
+    listed = coils({"sides": "top"}).rename({"sides": "Seiten", "width_mm": "Breite"})
+    columns = ["sides=Seiten", "coils.width_mm=Breite"]
+    result = grade(defects(), panels, coils=listed, columns=columns)
+    assert result.verdicts["reason"].to_list() == ["the bottom side was not inspected"]
+    assert result.tables.coils["width_mm"].to_list() == [1200]
+    with pytest.raises(InputError, match="names no table"):
+        grade(defects(), panels, columns=["coil.width_mm=Breite"])
+
+
+def test_the_inspected_sides_are_found_under_a_longer_header(panels):
+    listed = coils({"sides": "top"}).rename({"sides": "Sides inspected"})
+    assert grade(defects(), panels, coils=listed).verdicts["verdict"].to_list() == ["hold"]

@@ -179,6 +179,7 @@ def rolls(
     coils: Coils = None,
     profile: Profile = None,
     columns: Columns = None,
+    alias: Alias = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
     as_json: AsJson = False,
@@ -197,6 +198,7 @@ def rolls(
         lane_mm=lane_mm,
         profile=profile,
         columns=columns,
+        aliases=alias,
         encoding=encoding,
         decimal=decimal,
     )

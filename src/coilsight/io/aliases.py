@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+import polars as pl
+
 from coilsight.errors import InputError
+from coilsight.schema import name_key
 
 Aliases = Mapping[str, str] | Sequence[str] | None
 """Our class by their name: `{"Loch": "hole"}` or `["Loch=hole"]`. The class `none` is no defect."""
@@ -10,7 +13,14 @@ Aliases = Mapping[str, str] | Sequence[str] | None
 
 def parse_aliases(aliases: Aliases) -> dict[str, str]:
     """The aliases as a dictionary."""
-    return parse_pairs(aliases, "an alias must read OLD=NEW, as in 'Loch=hole'")
+    return parse_pairs(aliases, "an alias must read THEIRS=OURS, as in 'Loch=hole'")
+
+
+def renamed_classes(classes: pl.Series, aliases: Mapping[str, str]) -> pl.Series:
+    """A column of classes under our names. Theirs match in any letter case."""
+    ours, classes = {name_key(theirs): name for theirs, name in aliases.items()}, classes.cast(pl.String)
+    changes = {text: ours[key] for text in classes.drop_nulls().unique() if (key := name_key(text)) in ours}
+    return classes.replace(changes) if changes else classes
 
 
 def parse_pairs(pairs: Mapping[str, str] | Sequence[str] | None, rule: str) -> dict[str, str]:

@@ -13,6 +13,7 @@ from coilsight.files import is_path
 from coilsight.grading.classes import probability_columns
 from coilsight.grading.joins import match_ids, one_row_each, refuse_twins, some
 from coilsight.grading.verdicts import PLACING_COLUMNS, VERDICTS
+from coilsight.io.aliases import renamed_classes
 from coilsight.io.cells import LINE
 from coilsight.io.headers import find_header
 from coilsight.io.profiles import Profile
@@ -26,6 +27,8 @@ _VERDICT_WORDS = {
     **dict.fromkeys(["failed", "nok", "bad", "reject", "rejected"], "fail"),
     "held": "hold",
 }
+_SIDES_HEADERS = ("side", "sides_inspected", "inspected_sides", "side_inspected", "inspected_side")
+"""Other headers for `sides`. Passing one over would take both sides as inspected."""
 _LEAST_STRANGERS = 3
 
 
@@ -110,9 +113,8 @@ def _with_classes(defects: pl.DataFrame, profile: Profile) -> pl.DataFrame:
         if columns != [ours]
     ]
     replaced = [column for columns in merged.values() for column in columns if column not in merged]
-    return _translated(
-        defects.with_columns(sums).drop(replaced), "class", lambda text: words.get(name_key(text), text)
-    )
+    renamed = [renamed_classes(defects["class"], words)] if words and "class" in defects.columns else []
+    return defects.with_columns(*sums, *renamed).drop(replaced)
 
 
 def _from_our_origin(
@@ -147,8 +149,9 @@ def _load_coils(source: TableSource, profile: Profile) -> pl.DataFrame:
     coils = load_table(
         source, "coils", profile, required=["coil"], text=["sides", "grade"], numbers=_COIL_NUMBERS
     )
-    if "sides" not in coils.columns and (header := find_header("side", coils.columns, name)):
-        coils = coils.rename({header: "sides"}).cast({"sides": pl.String})
+    for other in _SIDES_HEADERS:
+        if "sides" not in coils.columns and (header := find_header(other, coils.columns, name)):
+            coils = coils.rename({header: "sides"}).cast({"sides": pl.String})
     coils = one_row_each(_with_sides(coils, "sides", profile, name), "coil", name)
     if (
         "coverage" in coils.columns

@@ -12,6 +12,7 @@ import polars as pl
 
 from coilsight.errors import InputError
 from coilsight.files import PathLike, is_path, read_text
+from coilsight.io.aliases import Aliases, parse_aliases, renamed_classes
 from coilsight.io.cells import NumberCells
 from coilsight.io.headers import ColumnMap, find_header, loose_key, missing_column
 from coilsight.io.sheets import TableSource, as_frame
@@ -27,12 +28,13 @@ _NO_FEATURE = re.compile(r"(.*_)?id|index(_level_\d+)?|unnamed_\d+|defect|row|co
 
 @dataclass(frozen=True)
 class TableReader:
-    """Reads one source under the user's `--columns`, `--encoding` and `--decimal`."""
+    """Reads one source under the user's `--columns`, `--encoding`, `--decimal` and `--alias`."""
 
     source: TableSource
     columns: ColumnMap = None
     encoding: str | None = None
     decimal: str | None = None
+    aliases: Aliases = None
 
     @property
     def name(self) -> str:
@@ -58,7 +60,10 @@ class TableReader:
     def read_labelled(
         self, label: str, group: str | None, *, text: Sequence[str] = (), features: Sequence[str] = ()
     ) -> tuple[pl.DataFrame, str | None]:
-        """The rows that have a label, and their group column: `group`, or else `coil` if it tells rows apart."""
+        """The rows that have a label, and their group column: `group`, or else `coil` if it tells rows apart.
+
+        The label and the `text` columns hold classes, which the aliases rename.
+        """
         table = self.read(list(dict.fromkeys([label, *([group] if group else []), *text])), features)
         if unlabelled := table[label].null_count():
             warnings.warn(f"{self.name}: left out {unlabelled:,} rows with no '{label}'", stacklevel=3)
@@ -71,6 +76,8 @@ class TableReader:
             if empty := table[name].null_count():
                 remedy = "fill them in" if name == group else "fill them in, with 'none' for no defect"
                 raise InputError(f"{self.name}: the column '{name}' has {empty:,} empty cells; {remedy}")
+        if aliases := parse_aliases(self.aliases):
+            table = table.with_columns(renamed_classes(table[name], aliases) for name in {label, *text})
         return table, group
 
     def _from_memory(self, required: Sequence[str]) -> pl.DataFrame:

@@ -76,11 +76,17 @@ def missing_column(name: str, headers: Iterable[str], source: object, remedy: st
 
 
 def unit_factor(ours: str, theirs: str) -> Fraction:
-    """What to multiply their values by, from the unit in their header's brackets to the one in our name."""
+    """What to multiply their values by, from the unit in their header to the one in our name.
+
+    That unit is in brackets or is the last word, as in `LENGTH_CM`. `width_in` may be an entry width, so is left.
+    """
     stated = _UNIT.search(theirs)
     factors = next((f for suffix, f in _FACTORS_BY_SUFFIX.items() if f"_{ours}".endswith(suffix)), None)
-    if stated is None or factors is None or "_per_" in ours:
+    if factors is None or "_per_" in ours:
         return Fraction(1)
+    if stated is None:
+        name, _, last = loose_key(theirs).rpartition("_")
+        return factors[last] if name and last != "in" and last in factors else Fraction(1)
     written = "%" if stated[1] is None else stated[1]
     unit = re.sub(r"[\s^]", "", unicodedata.normalize("NFKC", written).casefold())
     if unit not in factors:

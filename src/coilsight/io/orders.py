@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +23,18 @@ from coilsight.schema import name_key
 
 _REQUIRED = ("order", "spec", "tonnes", "price_per_t")
 _LIMIT = re.compile(r"(min|max)(?:imum)?_(.+)")
+_SIZE = re.compile(r"(.*_)?(width|thickness|length)(_.*)?")
+
+
+def _limit_columns(headers: list[str], name: str) -> list[str]:
+    """The limits on the coil table's columns. A size that is headed in another way would limit nothing."""
+    keys = [key for key in map(loose_key, headers) if key != "max_risk"]
+    for key in (key for key in keys if _SIZE.fullmatch(key) and not _LIMIT.fullmatch(key)):
+        message = f"{name}: '{key}' is not checked; head a limit as in min_width_mm or max_thickness_mm"
+        if {"min", "max"} & set(key.split("_")):
+            raise InputError(message)
+        warnings.warn(message, stacklevel=4)
+    return [key for key in keys if _LIMIT.fullmatch(key)]
 
 
 def read_orders(
@@ -41,7 +54,7 @@ def read_orders(
             source, "orders", profile, required=_REQUIRED, text=["spec", "costs", "grade"], numbers=numbers
         )
 
-    limits = [key for key in map(loose_key, table([]).columns) if _LIMIT.fullmatch(key) and key != "max_risk"]
+    limits = _limit_columns(table([]).columns, name)
 
     @cache
     def locate(written: str) -> Path:

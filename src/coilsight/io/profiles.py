@@ -4,10 +4,20 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from coilsight.errors import InputError
 from coilsight.files import PathLike
 from coilsight.io.aliases import Aliases, parse_aliases
-from coilsight.io.headers import ColumnMap, parse_column_map
+from coilsight.io.headers import ColumnMap, loose_key, parse_column_map
 from coilsight.io.toml import read_toml
+
+_OWN_COLUMNS = {
+    "coils": ("length_m", "sides", "coverage", "thickness_mm", "weight_t"),
+    "gaps": ("from_m", "to_m"),
+    "verdicts": ("verdict",),
+    "orders": ("order", "spec", "tonnes", "price_per_t", "costs", "max_risk"),
+    "rolls": ("roll", "diameter_mm", "elongation"),
+}
+"""The columns that tell, without a prefix, which table `--columns` means."""
 
 
 class _Section(BaseModel):
@@ -47,6 +57,20 @@ class Profile(_Section):
     origin: Origin = Origin()
 
 
+def _with_columns(headers: Headers, columns: ColumnMap) -> Headers:
+    """Add each mapping to the table that it names, as in `coils.width_mm`, or that owns it; else to the defects."""
+    tables = headers.model_dump()
+    for ours, theirs in parse_column_map(columns).items():
+        table, dot, name = ours.partition(".")
+        if not dot:
+            name = ours
+            table = next((kind for kind, own in _OWN_COLUMNS.items() if loose_key(name) in own), "defects")
+        if table not in tables:
+            raise InputError(f"--columns '{ours}={theirs}' names no table; they are {', '.join(tables)}")
+        tables[table][name] = theirs
+    return Headers(**tables)
+
+
 def load_profile(
     profile: Profile | PathLike | None = None,
     *,
@@ -55,9 +79,9 @@ def load_profile(
     encoding: str | None = None,
     decimal: str | None = None,
 ) -> Profile:
-    """Read a profile, and let single options override it. `columns` are for the defect table."""
+    """Read a profile, and let single options override it."""
     base = profile if isinstance(profile, Profile) else read_toml(profile, Profile) if profile else Profile()
     classes = base.classes | parse_aliases(aliases)
-    headers = base.columns.model_copy(update={"defects": base.columns.defects | parse_column_map(columns)})
+    headers = _with_columns(base.columns, columns)
     given = {"encoding": encoding or base.encoding, "decimal": decimal or base.decimal}
     return base.model_copy(update={"columns": headers, "classes": classes, **given})

@@ -1,23 +1,28 @@
 """Evaluating a model, or anyone's decisions, by cost."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from coilsight.container import Entries
 from coilsight.errors import InputError
 from coilsight.files import PathLike, refuse_overwrite
+from coilsight.io.aliases import Aliases
 from coilsight.io.costs import load_costs
 from coilsight.io.feature_tables import TableReader
 from coilsight.io.headers import ColumnMap, find_header
 from coilsight.io.sheets import TableSource
 from coilsight.recognition.costs import CostMatrix
 from coilsight.recognition.evaluation import Assessment, assess
+from coilsight.recognition.labels import label_key
 from coilsight.recognition.recogniser import Recogniser
 from coilsight.reports.costs_text import assessment_lines, findings
 from coilsight.reports.evaluation import write_evaluation
-from coilsight.schema import name_key
+from coilsight.schema import NO_DEFECT, name_key
 from coilsight.workflows.arguments import check_report_output, is_folder, refuse_options
 from coilsight.workflows.classify import is_blank, warn_of_empty_features
 from coilsight.workflows.saved_model import TRAINING_ENTRY, SavedModel, chosen_costs
@@ -56,6 +61,7 @@ def evaluate(
     group: str | None = None,
     report: PathLike | None = None,
     columns: ColumnMap = None,
+    aliases: Aliases = None,
     encoding: str | None = None,
     decimal: str | None = None,
     seed: int = 0,
@@ -71,6 +77,7 @@ def evaluate(
         costs: What to score by; the model's own by default. The model's decisions do not change with them.
         group: The column to resample by; the model's group or `coil` by default, if the table has it.
         report: An HTML file to write.
+        aliases: Our class by their name, for the truth and the `decided` columns.
         image_options: For a folder, the options of `evaluate_on_images`.
 
     >>> evaluate("trial.csv", truth="checked", decided=["vendor_a", "vendor_b"], costs="costs.toml").lines()
@@ -93,13 +100,14 @@ def evaluate(
             model,
             costs=costs,
             report=report,
+            aliases=aliases,
             group=group,
             seed=seed,
             threads=threads,
             progress=progress,
             **given,
         )
-    reader = TableReader(source, columns, encoding, decimal)
+    reader = TableReader(source, columns, encoding, decimal, aliases)
     refuse_options(image_options, f"is for a folder of images, and {reader.name} is a table")
     recogniser, entries = _load(model)
     trained_on = entries.get(TRAINING_ENTRY, {})
@@ -127,11 +135,26 @@ def evaluate(
         ]
     answers |= {name: table[name] for name in names}
     assessment = assess(table[truth], answers, matrix, table[by] if by else None, seed)
+    for name, answer in answers.items():
+        _warn_of_other_names(name, answer, table[truth])
     priced = f"priced by {Path(matrix.source).name}" if matrix else "every mistake costs 1"
     about = f"{Path(reader.name).name}: truth in '{truth}', {priced}" + (f", grouped by '{by}'" if by else "")
     if report is not None:
         write_evaluation(report, assessment, about, caution)
     return TableEvaluation(assessment, about, caution)
+
+
+def _warn_of_other_names(name: str, answers: pl.Series, truth: pl.Series) -> None:
+    """A system that says `Loch` for `hole` would just look wrong every time."""
+    said, true = (
+        {label_key(label) for label in column.unique()} - {NO_DEFECT} for column in (answers, truth)
+    )
+    if (strange := sorted(said - true)) and (absent := sorted(true - said)):
+        warnings.warn(
+            f"{name} answers {', '.join(strange)}, which is never true, and never {', '.join(absent)}; if these "
+            f"are other names for one class, give --alias '{strange[0]}={absent[0]}'",
+            stacklevel=3,
+        )
 
 
 def _load(model: Recogniser | PathLike | None) -> tuple[Recogniser | None, Entries]:

@@ -15,6 +15,7 @@ from coilsight.grading.joins import one_row_each
 from coilsight.grading.placing import is_real
 from coilsight.grading.repeats import Search, find_trains
 from coilsight.grading.sets import STRIP_POSITION, DefectSets
+from coilsight.io.aliases import Aliases
 from coilsight.io.coil_tables import load_table, load_tables
 from coilsight.io.headers import ColumnMap, missing_column
 from coilsight.io.profiles import Profile, load_profile
@@ -108,6 +109,7 @@ def find_rolls(
     lane_mm: float = Search.lane_mm,
     profile: Profile | PathLike | None = None,
     columns: ColumnMap = None,
+    aliases: Aliases = None,
     encoding: str | None = None,
     decimal: str | None = None,
 ) -> RollMarks:
@@ -125,7 +127,7 @@ def find_rolls(
     if not 0 <= tolerance < 1:
         raise InputError(f"the tolerance is a share, such as 0.015 for 1.5%, not {tolerance:g}")
     check_table_output(output)
-    settings = load_profile(profile, columns=columns, encoding=encoding, decimal=decimal)
+    settings = load_profile(profile, columns=columns, aliases=aliases, encoding=encoding, decimal=decimal)
     periods = {} if rolls is None else _periods(rolls, settings)
     search = Search(min_period_mm, max(max_period_mm, *(1.1 * each for each in periods.values()), 0), lane_mm)
     tables = load_tables(defects, coils, None, settings)

@@ -10,6 +10,7 @@ import polars as pl
 
 from coilsight.errors import InputError
 from coilsight.files import PathLike, refuse_overwrite, write_text
+from coilsight.io.aliases import Aliases
 from coilsight.io.costs import load_costs
 from coilsight.io.feature_tables import (
     CHEAPEST_FILE,
@@ -155,6 +156,7 @@ def select(
     features: Sequence[str] | PathLike | None = None,
     ignore: Sequence[str] = (),
     columns: ColumnMap = None,
+    aliases: Aliases = None,
     encoding: str | None = None,
     decimal: str | None = None,
     folds: int = 5,
@@ -173,7 +175,7 @@ def select(
         refuse_overwrite(path, table, costs, features)
     if (taken := [path for path in paths if path.exists()]) and _SUMMARY not in (path.name for path in taken):
         raise InputError(f"{taken[0]} exists and is not from an earlier selection; choose another folder")
-    matrix, reader = load_costs(costs), TableReader(table, columns, encoding, decimal)
+    matrix, reader = load_costs(costs), TableReader(table, columns, encoding, decimal, aliases)
     data = read_labelled_features(reader, label, group=group, features=feature_names(features), ignore=ignore)
     splits = make_folds(encode_classes(data.table[label])[1], data.groups, folds=folds, seed=seed)
     selection = select_features(

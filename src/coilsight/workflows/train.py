@@ -7,6 +7,7 @@ from typing import Any
 from coilsight.container import write_model
 from coilsight.errors import InputError
 from coilsight.files import PathLike, refuse_overwrite
+from coilsight.io.aliases import Aliases
 from coilsight.io.costs import load_costs
 from coilsight.io.feature_tables import LabelledTable, TableReader, feature_names, read_labelled_features
 from coilsight.io.headers import ColumnMap
@@ -58,6 +59,7 @@ def train(
     frequencies: Mapping[str, float] | None = None,
     neighbours: int | None = None,
     columns: ColumnMap = None,
+    aliases: Aliases = None,
     encoding: str | None = None,
     decimal: str | None = None,
     seed: int = 0,
@@ -102,8 +104,10 @@ def train(
         given = {
             name: value for name, value in {**image_options, "features": names}.items() if value is not None
         }
-        return train_on_images(source, output, group=group, progress=progress, **shared, **given)
-    reader = TableReader(source, columns, encoding, decimal)
+        return train_on_images(
+            source, output, aliases=aliases, group=group, progress=progress, **shared, **given
+        )
+    reader = TableReader(source, columns, encoding, decimal, aliases)
     refuse_options(image_options, f"is for a folder of images, and {reader.name} is a table")
     if method != "knn":
         refuse_options({"neighbours": neighbours}, "is for --method knn")
