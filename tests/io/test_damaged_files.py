@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import shutil
 import tomllib
 from xml.etree import ElementTree
@@ -17,6 +18,7 @@ from PIL import Image
 from support.annotations import HEIGHT, WIDTH, blank, coco, put, voc
 from support.damage import REFUSED, accepted, damaged_bytes, damaged_documents, damaged_zips, outcome
 
+from coilsight.errors import InputError
 from coilsight.io.annotations.folder import read_annotations
 from coilsight.io.coil_tables import load_tables, load_verdicts
 from coilsight.io.costs import read_costs
@@ -26,6 +28,7 @@ from coilsight.io.idx import read_idx
 from coilsight.io.images import read_image
 from coilsight.io.markings import read_photo_labels, read_schedule
 from coilsight.io.orders import read_orders
+from coilsight.io.panics import quiet_panics
 from coilsight.io.profiles import Profile, load_profile
 from coilsight.io.specs import read_standard
 from coilsight.io.tables import read_table
@@ -69,6 +72,21 @@ def test_a_damaged_workbook_is_read_whole_or_refused(tmp_path):
 
     contents = [*damaged_bytes(written(write), 40), *damaged_zips(written(write))]
     assert all(rows == ROWS for rows in accepted(defect_rows, tmp_path / "table.xlsx", contents))
+
+
+def test_a_parsers_panic_is_not_printed(tmp_path, capfd):
+    data = written(pl.DataFrame(ROWS, HEADER, orient="row").write_parquet)
+    panics = 0
+    for at in range(4, len(data), 3):
+        (tmp_path / "a.parquet").write_bytes(data[:at] + bytes([data[at] ^ 2]) + data[at + 1 :])
+        try:
+            read_table(tmp_path / "a.parquet")
+        except InputError as error:
+            panics += isinstance(error.__cause__, pl.exceptions.PanicException)
+    assert panics and "panicked" not in capfd.readouterr().err
+    with quiet_panics():
+        os.write(2, b"from another thread")
+    assert capfd.readouterr().err == "from another thread"
 
 
 def test_a_damaged_parquet_file_loses_no_row(tmp_path):

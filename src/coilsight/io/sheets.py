@@ -18,6 +18,7 @@ from coilsight.errors import InputError
 from coilsight.files import ZIP_START, PathLike, read_start, read_text
 from coilsight.io.cells import LINE, SURELY_POINT, tidy_header
 from coilsight.io.headers import loose_key
+from coilsight.io.panics import quiet_panics
 from coilsight.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS, MAX_TABLE_COLUMNS, MAX_TABLE_ROWS, check_limit
 
 TableSource = PathLike | pl.DataFrame | Any
@@ -93,9 +94,10 @@ def _check_size(source: object, rows: int, columns: int) -> None:
 
 def _read_parquet(path: Path) -> Sheet:
     try:
-        table = pl.scan_parquet(path, glob=False)
-        _check_size(path, table.select(pl.len()).collect().item(), table.collect_schema().len())
-        return typed_sheet(table.collect(), path)
+        with quiet_panics():
+            table = pl.scan_parquet(path, glob=False)
+            _check_size(path, table.select(pl.len()).collect().item(), table.collect_schema().len())
+            return typed_sheet(table.collect(), path)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} is a damaged Parquet file ({cause}); copy it again") from error

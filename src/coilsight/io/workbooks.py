@@ -10,6 +10,7 @@ import fastexcel
 
 from coilsight.errors import InputError
 from coilsight.files import ZIP_START, read_bytes, zip_entries
+from coilsight.io.panics import quiet_panics
 from coilsight.limits import MAX_EXPANDED_BYTES, MAX_WORKBOOK_CELLS, check_limit
 
 logging.getLogger("fastexcel").setLevel(logging.ERROR)  # It remarks on every empty column.
@@ -27,7 +28,8 @@ def open_workbook(path: Path) -> Iterator[fastexcel.ExcelReader]:
             for name, content in zip_entries(path):
                 if "worksheets/" in name:
                     _check_extent(content, path)
-        yield fastexcel.read_excel(data)
+        with quiet_panics():
+            yield fastexcel.read_excel(data)
     except (InputError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in the Rust parser is no Exception.
