@@ -143,7 +143,7 @@ def crowded(folder):
         )
 
 
-def cluster(folder, coils=12, frames_per_coil=8):
+def cluster(folder, coils=8, frames_per_coil=24):
     """Workers are started and warmed up first, as on a standing cluster."""
     frames, archive = np.split(ellipse_strip(4 * FRAME_ROWS)[0], 4), folder / "archive"
     write_frames(folder / "top", frames, ".png", frames_per_coil)
@@ -161,7 +161,7 @@ def cluster(folder, coils=12, frames_per_coil=8):
 
 
 def long_coils(folder):
-    cluster(folder, coils=8, frames_per_coil=24)
+    cluster(folder, coils=4, frames_per_coil=240)
 
 
 if __name__ == "__main__":

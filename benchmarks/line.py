@@ -181,6 +181,7 @@ def main():
             options.speed,
             options.minutes * 60,
         )
+        folder.mkdir(parents=True, exist_ok=True)
         trained_model(folder)
         archive = record(folder, options.marks)
         if options.case == "stops":

@@ -23,13 +23,15 @@ _MANIFEST = "manifest.json"
 _Model = TypeVar("_Model")
 
 
-def write_model(path: PathLike, kind: str, entries: Mapping[str, Any]) -> None:
+def write_model(path: PathLike, kind: str, entries: Mapping[str, Any], *, compress: bool = True) -> None:
     """Save `entries` atomically as a model of the given kind. Equal entries give equal bytes."""
     stored = {name: _encode(name, value) for name, value in entries.items()}
     manifest = {"format": "coilsight", "version": FORMAT_VERSION, "kind": kind, "crc32": _checksums(stored)}
     with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, data in {_MANIFEST: _encode(_MANIFEST, manifest), **stored}.items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+            archive.writestr(
+                zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+            )
 
 
 def read_model(path: PathLike, builders: Mapping[str, Callable[[Entries], _Model]]) -> _Model:

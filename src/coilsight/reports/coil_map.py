@@ -172,10 +172,20 @@ def _draw_side(marks: pl.DataFrame) -> dict[str, Any]:
     counts = np.histogram(real["x"].to_numpy().clip(0, _WIDTH), _PROFILE_BINS, (0, _WIDTH))[0]
     return {
         "count": len(real),
-        "marks": shown.to_dicts(),
+        "marks": _mark_rows(shown),
         "density": _density(real) if dense else "",
         "profile": (counts / counts.max()).round(2).tolist() if dense else [],
     }
+
+
+def _mark_rows(marks: pl.DataFrame) -> list[tuple[Any, ...]]:
+    """Each mark's attributes, anchor, name, number and position. Templates are slow to format so many."""
+    x, y, w, h = map(pl.col, "xywh")
+    box = (side.round(1) for side in (x - w / 2, y - h / 2, w, h))
+    style = pl.format(' class="{}"', "style").fill_null("")
+    shapes = pl.format('x="{}" y="{}" width="{}" height="{}" rx="4" fill="{}"{}', *box, "colour", style)
+    rows = marks.select(shapes.alias("shape"), "anchor", "class", "defect", "down", "cross").iter_rows()
+    return [(Markup(shape), *rest) for shape, *rest in rows]
 
 
 def _density(marks: pl.DataFrame) -> str:

@@ -59,7 +59,8 @@ class Checkpoints:
             entries |= {f"{name}/{n}.npy": np.stack([c.pixels, c.mask]) for n, c in enumerate(kept.crops)}
         places = {name: [crop[2:] for crop in kept.crops] for name, kept in lists.items()}
         about = {"views": harvest.views, "unread": harvest.unread, "rows_read": harvest.rows_read, **places}
-        write_model(self._paths[coil.coil], _KIND, {"coil.json": about, **entries})
+        # Measurements hardly shrink, and on a cluster one client saves for every worker.
+        write_model(self._paths[coil.coil], _KIND, {"coil.json": about, **entries}, compress=False)
 
     def prune(self) -> None:
         """Delete what was saved for other settings, or for files that have changed since."""

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
+import dask.config
 from distributed import Client, Future, KilledWorker, LocalCluster, as_completed
 
 from coilsight.errors import CoilsightError, InputError
@@ -19,6 +20,13 @@ from coilsight.workflows.inspect_coils import Harvest, Settings, failed_coil, in
 LOCAL = "local"
 CONNECT_TIMEOUT_S = 10
 WORKER_TIMEOUT_S = 120
+
+_LOCAL_SETTINGS = {
+    # Dask's default hands every freed frame back to the system, and faulting the next one in is slow.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 
 
 def inspect_on_cluster(
@@ -33,7 +41,8 @@ def inspect_on_cluster(
 
         def fill() -> None:
             # With no queue on the workers, a coil that kills one takes no other coil with it.
-            while waiting and len(running) < max(sum(client.nthreads().values()), 1):
+            places = max(sum(client.nthreads().values()), 1) if waiting else 0
+            while waiting and len(running) < places:
                 coil = waiting.popleft()
                 future = client.submit(_inspect_coil, coil, packed, key=f"inspect-{secrets.token_hex(8)}")
                 running[future] = coil
@@ -86,12 +95,13 @@ def _connect(cluster: str | Client, local_workers: int) -> Iterator[Client]:
 
 def local_cluster(workers: int) -> LocalCluster:
     """A scheduler and single-threaded worker processes that listen on loopback only."""
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        # Even without a dashboard, the scheduler serves its health pages at this address.
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        silence_logs=logging.CRITICAL,
-    )
+    with dask.config.set(_LOCAL_SETTINGS):
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            # Even without a dashboard, the scheduler serves its health pages at this address.
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+        )
