@@ -85,9 +85,9 @@ def defect_card(
         size = f"{number(defect['length_mm'])} × {number(defect['width_mm'])} mm"
     decided = [] if defect["confidence"] is None else [f"{defect['class']} {defect['confidence']:.0%}"]
     name = f"{defect['coil']} #{defect['defect']}" if with_coil else f"#{defect['defect']}"
-    title, *caption = [*decided, name, f"{defect['side']}, {place}", size]
+    lines: list[str] = [*decided, name, f"{defect['side']}, {place}", size]
     colour = colours.get(defect["class"], PALETTE[0])
-    return Card(picture, title, "\n".join(caption), colour, anchor=defect.get("anchor") or "")
+    return Card(picture, lines[0], "\n".join(lines[1:]), colour, anchor=defect.get("anchor") or "")
 
 
 def gallery(cards: Sequence[Card], *, card_px: int = 132, aspect: float = 1) -> Markup:

@@ -16,7 +16,7 @@ from coilsight.io.headers import ColumnMap
 from coilsight.io.profiles import Profile, load_profile
 from coilsight.io.sheets import TableSource
 from coilsight.io.specs import read_standard
-from coilsight.reports.claim import DEFECT_COLUMNS, INSPECTED, Claim, write_claim
+from coilsight.reports.claim import DEFECT_COLUMNS, INSPECTED, Claim, Panel, write_claim
 from coilsight.schema import DEFECTS, GAPS, NO_DEFECT, name_key
 from coilsight.workflows.arguments import check_report_output, refuse_options
 from coilsight.workflows.claim_pictures import frame_pictures, stored_pictures
@@ -92,7 +92,8 @@ def claim(
     result = _look(record, _from_head(record.coil, at_m, within_m, from_tail), within_m)
     if report is not None:
         tell("Writing the report", 0.5)
-        pictures, strip = {} if database is None else stored_pictures(result, database), {}
+        pictures = {} if database is None else stored_pictures(result, database)
+        strip: dict[str, list[Panel]] = {}
         if frames is not None:
             pictures, strip = frame_pictures(result, record.defects, frames)
         write_claim(report, result, record.defects, record.gaps, pictures, strip)

@@ -65,7 +65,7 @@ def frame_pictures(
     for camera, strip in strips.items():
         own = shown.filter(camera=camera)
         windows = [
-            _around(*box, strip.rows) for box in own.select("row", "col", "height_px", "width_px").rows()
+            _around(box, strip.rows) for box in own.select("row", "col", "height_px", "width_px").rows()
         ]
         spans = _panel_rows(claim, row_m, strip.rows)
         cut = _cut(strip, [*windows, *((span, slice(None)) for span in spans)])
@@ -86,8 +86,9 @@ def _pixel_mm(defects: pl.DataFrame, size_mm: str, size_px: str) -> float | None
     return defects.select((pl.col(size_mm) / pl.col(size_px)).median()).item()
 
 
-def _around(row: int, col: int, height: int, width: int, rows: int) -> _Window:
+def _around(box: Sequence[int], rows: int) -> _Window:
     """A candidate with a margin; of a very long one, its middle."""
+    row, col, height, width = box
     reach = min(height, PANEL_ROWS) // 2 + _MARGIN_PX
     middle = min(row + height // 2, rows)
     return range(max(middle - reach, 0), min(middle + reach, rows)), slice(
