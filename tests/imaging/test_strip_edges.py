@@ -92,6 +92,17 @@ def test_a_back_lit_camera_finds_holes_and_notices_a_dead_lamp():
     assert found.gaps["from_row"].item() <= 2048
 
 
+@pytest.mark.parametrize(("backlit", "beside", "hole"), [(False, 35, 2), (True, 180, 240), (True, 100, 100)])
+def test_holes_do_not_hide_a_border_that_is_greyer_than_they_are(backlit, beside, hole):
+    scene, left = wandering()
+    scene = np.where(scene > 100, 5.0 if backlit else 130.0, beside)
+    for row in range(384, 3000, 512):  # The middle rows of blocks, where the search for the edges begins.
+        scene[row - 10 : row + 10, left[row] + 290 : left[row] + 310] = hole
+    found, stream = run(noisy(scene, 1), pixel_size=(1, 1), backlit=backlit)
+    assert found.defects["cross_mm"].to_list() == pytest.approx([300] * 6, abs=2)
+    assert stream.coverage == 1
+
+
 @given(st.integers(1, 400), st.integers(1, 300), st.integers(0, 999), st.sampled_from([1, 3, 12, 40]))
 def test_any_pattern_of_black_stays_within_the_image(height, width, seed, grain):
     field = ndimage.gaussian_filter(

@@ -22,21 +22,40 @@ _MIN_LANE_PX = 6
 _LANE_DRIFT_PX = 48
 _PROFILE_PX = 20
 _LEAST_MARGIN_PX = 4
+_BESIDE_SHARE = 0.33
+"""What lies beside the strip is darker than this share of its level."""
+_BACKLIT_CUT_SHARE = 0.75
+"""In the negative of a back-lit view the strip is even, and the light beside it may be dim and vignetted."""
 
 
 @inner
-def _seed_strands(row: Pixels, level: float, lanes: Ints, first_block: bool) -> tuple[Ints, int, int, bool]:
-    """The strands in one row, their number, the grey level that parts them from what lies beside, and whether
-    that is truly black. A dark lane inside the strip counts only if it has been there from the head."""
-    width = len(row)
+def _darkest(row: Pixels) -> float:
+    """The mean of the darkest two neighbours."""
     darkest = np.int32(1 << 30)
-    for c in range(width - 1):
+    for c in range(len(row) - 1):
         darkest = min(darkest, np.int32(np.int32(row[c]) + np.int32(row[c + 1])))
-    beside = darkest / 2 if darkest / 2 < 0.33 * level else 0.0
-    cut = int(beside + 0.17 * level)
+    return darkest / 2
+
+
+@inner
+def _beside(addresses: NDArray[np.int64], like: Pixels, darkest: float, level: float) -> float:
+    """The grey level beside the strip, or 0. The `darkest` of one row may be a hole, so the end rows have a say."""
+    if darkest >= _BESIDE_SHARE * level:
+        return 0.0
+    ends = min(_darkest(row_at(addresses[0], like)), _darkest(row_at(addresses[len(addresses) - 1], like)))
+    return max(darkest, ends) if ends < _BESIDE_SHARE * level else darkest
+
+
+@inner
+def _seed_strands(row: Pixels, darkest: float, cut: int, lanes: Ints, first_block: bool) -> tuple[Ints, int]:
+    """The strands of pixels above `cut` in one row, and their number.
+
+    A dark lane inside the strip counts only if it has been there from the head.
+    """
+    width = len(row)
     strands = np.empty((MAX_STRANDS, 2), np.int32)
     count = c = 0
-    while c < width and darkest <= 2 * cut:
+    while c < width and darkest <= cut:
         while c < width and row[c] <= cut:
             c += 1
         start = c
@@ -55,7 +74,7 @@ def _seed_strands(row: Pixels, level: float, lanes: Ints, first_block: bool) -> 
         strands[count - 1, 1] = c
     if count == 0:
         strands[0, 0], strands[0, 1], count = 0, width, 1
-    return strands, count, cut, beside < 0.12 * level
+    return strands, count
 
 
 @inner
@@ -135,9 +154,11 @@ def _judge_border(
     edge: Ints,
     bounds: tuple[int, int, int],
     black: bool,
+    least_step: float,
 ) -> tuple[int, int]:
     """The margin after which the brightness has settled, and where it is half way; no margin if the border
-    is not clear. Unless what lies beside is black, it must also be there throughout, and be straight."""
+    is no step up by the factor `least_step`. Unless what lies beside is black, it must also be there throughout,
+    and be straight."""
     origin, direction, limit = bounds
     profile = np.zeros(_PROFILE_PX, np.float64)
     outside = 0.0
@@ -151,7 +172,7 @@ def _judge_border(
             outside += row[origin + direction * max(depths[r] - 4, 0)]
             for i in range(_PROFILE_PX):
                 profile[i] += row[origin + direction * min(depths[r] + i, limit)]
-    if used == 0 or profile[8] < 2 * outside:
+    if used == 0 or profile[8] < least_step * outside:
         return 0, 0
     if not black and (present < 0.95 * len(depths) or ragged > len(depths)):
         return 0, 0
@@ -171,6 +192,7 @@ def follow_edges(
     level: float,
     lanes: Ints,
     first_block: bool,
+    backlit: bool,
 ) -> tuple[Ints, Ints, Ints, Ints, Ints]:
     """Follow every strand through these rows, of which at least one must be seen.
 
@@ -182,7 +204,14 @@ def follow_edges(
     middle = height // 2
     while state[middle] != SEEN:
         middle = (middle + 1) % height
-    seeds, count, cut, black = _seed_strands(row_at(addresses[middle], like), level, lanes, first_block)
+    row = row_at(addresses[middle], like)
+    darkest = _darkest(row)
+    if backlit:
+        cut, black, least_step = int(_BACKLIT_CUT_SHARE * level), True, 1 / _BACKLIT_CUT_SHARE
+    else:
+        beside = _beside(addresses, like, darkest, level)
+        cut, black, least_step = int(beside + 0.17 * level), beside < 0.12 * level, 2.0
+    seeds, count = _seed_strands(row, darkest, cut, lanes, first_block)
     spans, metal = np.empty((height, count, 2), np.int32), np.empty((height, count, 2), np.int32)
     outer, common = np.empty((height, 2), np.int32), np.empty((count, 2), np.int32)
     lanes_now = np.empty(count, np.int32)
@@ -200,7 +229,9 @@ def follow_edges(
             seed = min((seeds[strand, side] - side - origin) * direction, limit)
             depths = _trace(addresses, like, state, (middle, seed), bounds, cut)
             edge = _smooth(depths, limit)
-            margin, half = _judge_border(addresses, like, state, depths, edge, bounds, black and outermost)
+            margin, half = _judge_border(
+                addresses, like, state, depths, edge, bounds, black and outermost, least_step
+            )
             if margin and not outermost and side == 0:
                 lanes_now[lane_count] = (seeds[strand, 0] + seeds[neighbour, 1]) // 2
                 lane_count += 1

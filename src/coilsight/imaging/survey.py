@@ -75,7 +75,7 @@ class Surveyor:
         trouble = ""
         if self._flat_field and level:
             spans, metal, outer, inner, lanes = follow_edges(
-                addresses, like, state, level, self._lanes, not self._level
+                addresses, like, state, level, self._lanes, not self._level, self._backlit
             )
             if start == 0 and max(len(like), stop) < _SMALL_IMAGE_PX:
                 _drop_broken_borders(spans, outer, len(like))
