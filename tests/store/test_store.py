@@ -150,7 +150,7 @@ def test_pruning_shrinks_a_sqlite_file(tmp_path):
 def test_a_failed_finish_leaves_no_verdict_and_no_message(store):
     store.outbox.enabled = True
     store.coils.begin("a", "C1")
-    with pytest.raises(StoreError):
+    with pytest.raises(InputError, match="refused"):
         store.coils.finish("a", Verdict("pass", "fine", spec="unknown"))
     assert (store.coils.get("a")["state"], store.outbox.pending()) == ("running", [])
 
@@ -167,6 +167,24 @@ def test_search_takes_text_literally_and_puts_held_coils_first(store):
     assert names(limit=1, offset=3) == ["00470"]
     assert names(until=datetime(2000, 1, 1, tzinfo=UTC)) == []
     assert store.coils.totals() == {"hold": 1, "pass": 1, "fail": 1, None: 1}
+
+
+def test_search_ignores_the_case_of_any_alphabet(store):
+    for name in ("Bänder (1)", "Рулон.7", "Bander"):
+        add(store, name)
+    for text, found in {"BÄNDER (": ["Bänder (1)"], "рУЛОН.": ["Рулон.7"], "ä.": [], "ä\0": []}.items():
+        assert [coil["coil"] for coil in store.coils.search(text)] == found
+
+
+def test_a_late_gap_holds_a_passed_coil_once_and_overrules_no_person(store):
+    store.outbox.enabled = True
+    passed, failed, released = add(store, "P", "pass"), add(store, "F", "fail"), add(store, "R", "hold")
+    store.coils.override(released, "pass", "QA", "seen")
+    for coil_key in (passed, passed, failed, released):
+        store.coils.doubt(coil_key, GAP)
+        assert_frame_equal(store.coils.gaps(coil_key).drop("coil"), GAP.drop("coil"))
+    assert [coil["verdict"] for coil in store.coils.search()] == ["pass", "fail", "hold"]
+    assert [message["payload"]["reason"] for message in store.outbox.pending()] == ["seen", "dark"]
 
 
 def test_an_override_needs_a_name_and_a_reason_and_keeps_the_history(store):

@@ -1,6 +1,7 @@
 """Coils with their gaps and verdicts. A running coil is written as it goes, and every write can be repeated."""
 
 import hashlib
+import re
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -66,6 +67,18 @@ def _listing() -> sa.Select:
     latest = sa.select(sa.func.max(other.c.id)).where(other.c.coil_key == coils.c.key).scalar_subquery()
     columns = (*coils.c[_OWN], *verdicts.c["verdict", "risk", "reason", "person"])
     return sa.select(*columns).select_from(coils.outerjoin(verdicts, verdicts.c.id == latest))
+
+
+def _name_holds(text: str) -> sa.ColumnElement[bool]:
+    """In any case. SQLite knows the cases of ASCII letters only, and so may PostgreSQL, by its locale."""
+    if text.isascii():
+        return coils.c.coil.icontains(text, autoescape=True)
+    return coils.c.coil.regexp_match(
+        "".join(
+            f"(?:{'|'.join(map(re.escape, sorted({letter, letter.lower(), letter.upper()})))})"
+            for letter in text
+        )
+    )
 
 
 class Coils:
@@ -156,10 +169,8 @@ class Coils:
 
     def regrade(self, coil_key: str, verdict: Verdict) -> bool:
         """Add a verdict to a finished coil, unless it is the same again or a person has had the last word."""
-        query = sa.select(verdicts).filter_by(coil_key=coil_key).order_by(verdicts.c.id.desc())
         with self._database.writing() as connection:
-            self._locked(connection, coil_key)
-            last = connection.execute(query).first()
+            last = self._standing(connection, coil_key)
             same = last and (last.verdict, last.reason, last.spec) == (
                 verdict.verdict,
                 verdict.reason,
@@ -169,6 +180,16 @@ class Coils:
                 return False
             self._judge(connection, coil_key, verdict)
             return True
+
+    def doubt(self, coil_key: str, unseen: pl.DataFrame) -> None:
+        """Add gaps of unknown length to a finished coil. If it had passed it is held, unless a person released it."""
+        with self._database.writing() as connection:
+            last = self._standing(connection, coil_key)
+            self._add(connection, coil_key, [], {}, unseen)
+            connection.execute(_UPDATE, {"this_coil": coil_key, "coverage": None})
+            if last and last.verdict == "pass" and not last.person:
+                held = Verdict("hold", "; ".join(unseen["reason"]), spec=last.spec, model=last.model)
+                self._announce(connection, coil_key, self._judge(connection, coil_key, held))
 
     def override(self, coil_key: str, verdict: str, person: str, reason: str) -> None:
         """Record a person's verdict. Earlier verdicts stay as the coil's history."""
@@ -201,7 +222,7 @@ class Coils:
             raise InputError(f"the time {odd[0]} is out of range; give one from 1970 on")
         query = _listing().where(coils.c.state == "running" if running else coils.c.state != "running")
         if text:
-            query = query.where(coils.c.coil.icontains(text, autoescape=True))
+            query = query.where(_name_holds(text))
         if verdict is not None:
             query = query.where(coils.c.status == verdict)
         if line is not None:
@@ -266,6 +287,12 @@ class Coils:
         if (coil := connection.execute(_LOCK, {"this_coil": coil_key}).first()) is None:
             raise NotFoundError(f"the store has no coil with the key '{coil_key}'")
         return coil
+
+    def _standing(self, connection: sa.Connection, coil_key: str) -> sa.Row | None:
+        """Lock a coil, and give its latest verdict."""
+        self._locked(connection, coil_key)
+        query = sa.select(verdicts).filter_by(coil_key=coil_key).order_by(verdicts.c.id.desc())
+        return connection.execute(query).first()
 
     def _add(
         self,

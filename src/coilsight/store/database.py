@@ -115,6 +115,8 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
+        except (sa.exc.IntegrityError, sa.exc.DataError) as error:  # Trying again would not help.
+            raise InputError(f"the store {self.name} refused a write: {_cause(error)}") from error
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
             raise StoreError(f"the store {self.name} failed: {_cause(error)}") from error
 
