@@ -5,6 +5,7 @@ import pytest
 from support.lines import ROWS, frames, running, spans, strip, until
 
 from coilsight.errors import InputError
+from coilsight.line import alarms as board
 from coilsight.line.actions import Suspect, action_for
 from coilsight.line.settings import AlarmSettings
 from coilsight.line.sources.protocol import CoilStart
@@ -132,8 +133,53 @@ def test_acknowledging_needs_a_known_alarm_and_a_name(tmp_path):
             rig.line.acknowledge("nothing", " ")
 
 
+def test_a_crowd_of_milder_alarms_hides_no_drastic_one_though_it_is_acknowledged(tmp_path, monkeypatch):
+    monkeypatch.setattr(board, "MAX_OPEN", 110)
+    steps = [{"action": "open_stands", "area_mm2": 1000}, {"action": "slow_down"}]
+    crowd = [(row, col) for row in range(50, 4000, 100) for col in (20, 90, 160)]
+    with running(tmp_path, spec=None, alarms={"mill_m": 100, "join_m": 0, "unclassified": steps}) as rig:
+        rig.send(START, strip(2 * ROWS, [(300, 50), (700, 50)], size=40))
+        near, far = until(lambda: len(found := rig.alarms()) == 2 and found)
+        for alarm in (near, far):
+            rig.line.acknowledge(alarm.id, "Operator 1")
+        rig.send(strip(5 * ROWS, crowd))
+        until(lambda: rig.line.status()["alarms_raised"] == 122 and len(rig.line.alarms(None)) == 110)
+        active = rig.line.active_alarm()
+    assert (active.id, active.action, active.to_mill_m) == (near.id, "open_stands", 93.13)
+
+
+def test_notes_come_after_an_acknowledged_call_for_action(tmp_path):
+    with running(tmp_path, spec=None, alarms={"mill_m": 100}) as rig:
+        rig.send(START, strip(ROWS, [(500, 50)]))
+        rig.line.acknowledge(until(rig.alarms)[0].id, "Operator 1")
+        rig.send(strip(ROWS, [(500, 150)], size=6))
+        rig.finish()
+    assert [alarm.action for alarm in rig.alarms()] == ["slow_down", "note"]
+
+
+def test_a_defect_never_joins_an_alarm_that_has_passed_the_mill(tmp_path):
+    sent = frames(strip(6 * ROWS, [(500, 50), (5500, 50)]))
+    with running(tmp_path, alarms={"mill_m": 3, "join_m": 10}) as rig:
+        rig.send(START, *sent[:4])
+        until(lambda: any(alarm.kind == "defect" and alarm.cleared_at for alarm in rig.heard))
+        rig.send(*sent[4:])
+        rig.finish()
+    assert [round(alarm.from_m, 1) for alarm in rig.alarms()] == [5.5]
+
+
+def test_strip_that_runs_on_without_a_coil_alarms(tmp_path):
+    with running(tmp_path, weld_within_m=2) as rig:
+        rig.send(START, strip(ROWS))
+        rig.line.end_coil()
+        rig.send(strip(3 * ROWS))
+        [alarm] = until(lambda: rig.alarms("coil_id"))
+        assert (alarm.action, "nothing is inspected" in alarm.message) == ("slow_down", True)
+        rig.line.begin_coil()
+        until(lambda: not rig.alarms("coil_id"))
+
+
 def test_a_silent_camera_is_blind_only_while_the_strip_moves(tmp_path):
-    with running(tmp_path, alarms={"blind_s": 0.1}) as rig:
+    with running(tmp_path, alarms={"blind_s": 0.1}, stale_s=600) as rig:
         rig.line.signals.set_speed(0)
         rig.send(START, strip(ROWS))
         time.sleep(0.6)

@@ -1,5 +1,7 @@
 """Where coils begin and end, what they are called, and several cameras across the width."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -7,6 +9,7 @@ from support.lines import ROWS, frames, running, spans, strip, until
 from support.markings import printed
 
 from coilsight.errors import InputError
+from coilsight.line import inputs
 from coilsight.line.sources.protocol import CameraFrame, CoilStart
 
 
@@ -111,10 +114,12 @@ def test_the_operator_outranks_the_plant_and_a_marking_that_disagrees_warns(tmp_
 def test_a_photograph_of_the_marking_names_the_coil(tmp_path):
     with running(tmp_path, marking={"path": tmp_path, "patterns": ["999999"]}) as rig:
         rig.send(CoilStart(), strip(ROWS))
-        Image.new("L", (200, 100), 128).save(tmp_path / "1.png")
-        assert "not read: 1.png" in until(lambda: rig.alarms("coil_id"))[0].message
+        for name in ("0.png", "1.png"):
+            Image.new("L", (200, 100), 128).save(tmp_path / name)
+        assert "not read: 0.png" in until(lambda: rig.alarms("coil_id"))[0].message
         Image.fromarray(printed("730245")).save(tmp_path / "2.png")
         until(lambda: rig.line.status()["coil"]["coil"] == "730245")
+        assert len(rig.alarms("coil_id")) == 1
         assert named(rig.finish()) == [("730245", 1.024, "pass")]
 
 
@@ -141,6 +146,91 @@ def test_a_coil_whose_tail_a_silent_camera_may_have_missed_is_held(tmp_path):
         rig.send(CoilStart("B"), strip(ROWS))
         first, _ = rig.finish()
     assert (first.verdict, spans(first)) == ("hold", [(1.024, None, "camera silent")])
+
+
+def test_welds_that_pass_a_dead_camera_without_a_speed_hold_every_coil(tmp_path):
+    with running(tmp_path) as rig:
+        rig.send(CoilStart("A", 0.0), *frames(strip(ROWS)), OSError("cable pulled"))
+        until(lambda: rig.alarms("blind"))
+        for name in "BC":
+            rig.line.begin_coil(name, "plant")
+        rig.line.end_coil()
+        coils = rig.finish()
+    assert named(coils) == [("A", 1.024, "hold"), ("B", None, "hold"), ("C", None, "hold")]
+    assert spans(coils[0]) == [(1.024, None, "camera failed")]
+
+
+def test_a_coil_that_begins_before_its_camera_works_is_held(tmp_path):
+    with running(tmp_path) as rig:
+        rig.send(OSError("no camera"))
+        until(lambda: rig.alarms("blind"))
+        rig.line.begin_coil("A", "plant")
+        rig.send(strip(ROWS))
+        [coil] = rig.finish()
+    assert (coil.coil, coil.verdict, spans(coil)) == ("A", "hold", [(None, 0, "camera failed")])
+
+
+def test_a_gap_of_unknown_length_holds_the_coil_whose_head_was_on_its_way_to_the_camera(tmp_path):
+    with running(tmp_path, [{"offset_m": 2}]) as rig:
+        rig.send(CoilStart("A"), strip(ROWS))
+        rig.line.begin_coil("B")
+        rig.send(OSError("cable pulled"))
+        rig.send(strip(4 * ROWS))
+        assert [(coil.coil, coil.verdict) for coil in rig.finish()] == [("A", "hold"), ("B", "hold")]
+
+
+def test_a_missed_weld_before_the_first_frame_stops_no_inspection(tmp_path):
+    with running(tmp_path, stale_s=600, weld_within_m=1) as rig:
+        signals = rig.line.signals
+        signals.set_weld(False)
+        signals.set_speed(50)
+        for name in "AB":
+            signals.set_coil_id(name)
+        until(lambda: signals.watch() or not signals._early)
+        signals.set_speed(0)
+        rig.send(strip(ROWS))
+        assert named(rig.finish()) == [("B", 1.024, "hold")]
+
+
+def test_an_id_that_is_empty_between_coils_does_not_go_stale(tmp_path, monkeypatch):
+    clock = [0]
+    monkeypatch.setattr(inputs, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    with running(tmp_path, stale_s=1.5) as rig:
+        for name in ("A", "B", "", "", "C"):
+            clock[0] += 1
+            rig.line.signals.set_coil_id(name)
+            rig.send(strip(1000))
+        assert named(rig.finish()) == [("A", 1, "hold"), ("B", 3, "pass"), ("C", 1, "pass")]
+
+
+def test_a_name_that_comes_between_coils_goes_to_the_next_alone(tmp_path):
+    with running(tmp_path) as rig:
+        rig.send(CoilStart("A"), strip(ROWS))
+        rig.line.end_coil()
+        rig.line.name_coil("B", "marking")
+        for _ in range(2):
+            rig.line.begin_coil()
+            rig.send(strip(ROWS))
+        assert [coil.coil[:7] for coil in rig.finish()] == ["A", "B", "unnamed"]
+
+
+def test_counted_rows_start_together_whichever_camera_announces_the_first_coil(tmp_path):
+    with running(tmp_path, [{}, {"side": "bottom", "offset_m": 2}]) as rig:
+        for camera in ("bottom", "top"):
+            rig.send(CoilStart("A"), strip(ROWS, [(500, 50)]), camera=camera)
+        [coil] = rig.finish()
+    assert (coil.table["down_m"].to_list(), coil.coverage) == ([0.508, 0.508], 1)
+
+
+def test_a_lane_between_two_cameras_is_a_gap(tmp_path):
+    with running(tmp_path, [{"name": "near"}, {"name": "far", "cross_mm": 230}]) as rig:
+        for camera in ("near", "far"):
+            rig.send(CoilStart("A"), strip(ROWS), camera=camera)
+        [coil] = rig.finish()
+    assert (coil.verdict, spans(coil)) == (
+        "hold",
+        [(0, 1.024, "no camera sees 192 to 230 mm across the line")],
+    )
 
 
 def test_a_coil_that_never_ends_is_split_and_held(tmp_path):

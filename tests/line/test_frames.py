@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.lines import ROWS, frames, running, spans, strip, until
 
 import coilsight
-from coilsight.line import view
+from coilsight.line import clerk, view
 from coilsight.line.intake import BEHIND, Piece, PieceQueue, frames_lost
 from coilsight.line.sources.protocol import CameraFrame, CoilStart
 
@@ -128,8 +128,8 @@ def test_when_inspection_falls_behind_memory_is_bounded_and_the_skipped_strip_is
         assert stalled.wait(90)
         rig.send(*sent[1:15], CoilStart("B"), *sent[15:])
         [camera] = rig.line.status()["cameras"]
+        assert BEHIND in until(lambda: rig.alarms("blind"))[0].message, "while it is still stuck"
         go.set()
-        assert BEHIND in until(lambda: rig.alarms("blind"))[0].message
         first, second = rig.finish()
     assert camera["buffer_share"] <= 1
     assert camera["skipped_frames"] == 26
@@ -198,3 +198,11 @@ def test_a_fault_in_inspection_holds_the_coil_and_the_line_goes_on(tmp_path, mon
         first, second = rig.finish()
     assert (first.verdict, first.coverage) == ("hold", None)
     assert (second.defects, second.coverage) == (1, 1)
+
+
+def test_defects_that_cannot_be_recorded_hold_the_coil(tmp_path, monkeypatch):
+    monkeypatch.setattr(clerk, "for_grading", lambda *_: 1 / 0)
+    with running(tmp_path) as rig:
+        rig.send(START, strip(ROWS, [(100, 50)]))
+        [coil] = rig.finish()
+    assert (coil.verdict, coil.gaps["reason"].to_list()) == ("hold", ["recording failed: division by zero"])

@@ -56,15 +56,6 @@ def test_the_demo_model_alarms_on_damage_and_keeps_quiet_about_the_rest(demo, tm
     assert {(alarm["class_name"], round(alarm["confidence"], 9)) for alarm in raised} <= stored
 
 
-def test_the_demo_keeps_its_model_and_other_peoples_files(demo, tmp_path):
-    trained_at = demo.model.stat().st_mtime_ns
-    assert demo_line(demo.model.parent).model.stat().st_mtime_ns == trained_at
-    (tmp_path / "spec.toml").write_text("mine")
-    with pytest.raises(InputError, match="not the demo's"):
-        demo_line(tmp_path)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
-
-
 def test_models_switch_without_losing_a_row(demo, tmp_path):
     model, spotted = InspectionModel.load(demo.model), strip(ROWS, [(500, 50)])
     with running(tmp_path, [{"pixel_mm": 0.5}]) as rig:
@@ -73,7 +64,7 @@ def test_models_switch_without_losing_a_row(demo, tmp_path):
         rig.line.use_model(model, "first")
         rig.send(spotted, CoilStart("B"), spotted)
         until(lambda: rig.coils)
-        rig.line.use_model(replace(model, detector=EdgeDetector(threshold=200)), "dull")
+        rig.line.use_model(replace(model, detector=EdgeDetector(threshold=100)), "dull")
         with pytest.raises(InputError, match="trained at"):
             rig.line.use_model(replace(model, pixel_size=PixelSize(1, 1)), "coarse")
         assert rig.line.model_name == "dull"

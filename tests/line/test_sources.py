@@ -157,6 +157,23 @@ def test_a_watched_folder(tmp_path):
     assert (second.coil, second.table["down_m"].to_list()) == ("B", [2.508])
 
 
+def test_a_folders_coil_cannot_pass_without_its_head_or_with_a_file_that_comes_too_late(tmp_path):
+    root = tmp_path / "frames"
+    save(root / "A" / "1.png", strip(ROWS))
+    with running(tmp_path, [{"source": {"kind": "folder", "path": root}}]) as rig:
+        for name in ("A/2.png", "B/1.png", "C/1.png"):
+            save(root / name, strip(ROWS))
+        until(lambda: len(rig.coils) == 2)
+        assert [coil.verdict for coil in rig.coils] == ["hold", "pass"]
+        save(root / "B" / "2.png", strip(ROWS, [(500, 50)]))
+        until(lambda: rig.stored()[1].verdict == "hold")
+        assert rig.line.status()["coil"]["coil"] == "C"
+        assert [spans(coil) for coil in rig.stored()] == [
+            [(None, 0, "inspection began within the coil")],
+            [(1.024, None, "a frame came after the coil had ended")],
+        ]
+
+
 def test_a_watch_reports_each_image_once_and_outlives_tidying(tmp_path):
     save(tmp_path / "A" / "1.png", strip(8))
     watch = Watch(tmp_path, existing=True)

@@ -6,12 +6,16 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 from support.kills import Promises, check, kill_once
-from support.lines import ROWS, running, spans, strip, until
+from support.lines import ROWS, Feed, running, spans, strip, until
 from support.stores import database_url
 
 from coilsight.line import recorder
+from coilsight.line.line import Line
+from coilsight.line.settings import LineSettings
 from coilsight.line.sources.protocol import CoilStart
+from coilsight.store.database import StoreError
 from coilsight.store.documents import document_id
+from coilsight.store.store import Store
 
 
 def test_kills_lose_no_coil_label_or_acknowledgement(tmp_path):
@@ -37,6 +41,35 @@ def test_a_stop_stores_the_running_coil_and_a_restart_shows_its_open_alarm(tmp_p
     assert spans(coil) == [(1.024, None, "inspection was stopped")]
     assert verdict["spec"] == document_id((tmp_path / "spec.toml").read_bytes())
     assert verdict["findings"][0]["defects"] == [1]
+
+
+def test_an_acknowledged_alarm_outlasts_a_restart_until_its_defect_has_surely_passed(tmp_path):
+    with running(tmp_path, alarms={"mill_m": 5}) as rig:
+        rig.send(CoilStart("A"), strip(ROWS, [(500, 50)]))
+        [alarm] = until(rig.alarms)
+        rig.line.acknowledge(alarm.id, "Operator 1")
+    with running(tmp_path, alarms={"mill_m": 5}) as rig:
+        rig.send(CoilStart("B"), strip(3 * ROWS), CoilStart("C"))
+        until(lambda: any(coil.coil == "B" for coil in rig.coils))
+        assert rig.line.active_alarm().id == alarm.id
+        rig.send(strip(2 * ROWS))
+        until(lambda: not rig.line.active_alarm())
+
+
+def test_a_write_that_the_store_will_never_take_blocks_no_later_one(tmp_path):
+    with running(tmp_path) as rig:
+        rig.line._recorder.submit(lambda: rig.store.documents.switch("Line", "no such model", None, ""))
+        rig.send(CoilStart("A"), strip(ROWS))
+        assert [coil.verdict for coil in rig.finish()] == ["pass"]
+
+
+def test_a_line_that_fails_to_start_does_not_count_as_running(tmp_path):
+    settings = LineSettings.model_validate({"cameras": [{"name": "top", "side": "top", "pixel_mm": 1}]})
+    with Store(tmp_path / "data" / "line.db") as store:
+        line = Line(settings, store, {"top": Feed()})
+        with lost_file(store), pytest.raises(StoreError):
+            line.start()
+    assert not line.status()["running"]
 
 
 @contextmanager

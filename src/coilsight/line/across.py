@@ -55,6 +55,18 @@ class Across:
                     return True
         return False
 
+    def unseen_lanes_mm(self) -> list[tuple[float, float]]:
+        """The spaces between neighbouring views into which the strip is seen to reach."""
+        lanes = []
+        for near, far in pairwise(self.cameras):
+            low, high = self._ends_mm[near.name], far.cross_mm
+            before, after = self._strip_mm[near.name], self._strip_mm[far.name]
+            if high - low > near.pixel_mm.across_mm and (
+                (before and before[1] >= low - 1) or (after and after[0] <= high + 1)
+            ):
+                lanes.append((low, high))
+        return lanes
+
     def width_mm(self, seen_mm: Mapping[str, float]) -> float | None:
         """The strip's width, from the width that each camera sees of it."""
         views = [camera for camera in self.cameras if seen_mm.get(camera.name)]

@@ -20,7 +20,7 @@ from coilsight.store.database import new_id
 from coilsight.workflows.inspection_model import HOLE
 
 MAX_OPEN = 2000
-"""Beyond this many, the oldest defect alarms are left to the store."""
+"""Beyond this many, the mildest defect alarms are left to the store, the oldest first."""
 LINGER = timedelta(seconds=60)
 """How long an alarm that nobody acknowledged is still shown after it has cleared."""
 
@@ -52,6 +52,8 @@ class _Event:
     seen: dict[str, int] = field(default_factory=dict)
     """Its defects, by camera."""
     reach_m: float = 0.0
+    passed_m: float = 0.0
+    """Without a place: how far the strip must travel before it has surely passed the mill."""
 
 
 class AlarmBoard:
@@ -71,7 +73,7 @@ class AlarmBoard:
         self._joinable: list[_Event] = []
 
     def alarms(self, limit: int | None) -> list[Alarm]:
-        """The open alarms with their countdown: first those to act on, the most drastic and nearest at the top."""
+        """The open alarms with their countdown: notes last, and otherwise new ones first, by action and nearness."""
         position_m, speed = self._track.position_m, self._track.speed_m_s
         with self._lock:
             events = list(self._open.values())
@@ -80,6 +82,12 @@ class AlarmBoard:
         return [
             self._counted_down(event, position_m, speed) for event in sorted(events, key=_urgency)[:limit]
         ]
+
+    def active(self) -> Alarm | None:
+        """The most drastic alarm, and of those the nearest. One that is acknowledged counts: the defect is there."""
+        with self._lock:
+            event = min(self._open.values(), key=_severity, default=None)
+        return self._counted_down(event, self._track.position_m, self._track.speed_m_s) if event else None
 
     def find(self, alarm_id: str) -> Alarm | None:
         """An open alarm, without its countdown."""
@@ -122,6 +130,8 @@ class AlarmBoard:
         """Let the marks of one roll join one event, however far apart they are."""
         with self._lock:
             for event in self._joinable:
+                if event.alarm.cleared_at and self._settings.mill_m:
+                    continue
                 near = abs(sum(event.lane_mm) / 2 - cross_mm) <= self._settings.join_mm
                 if near and (event.alarm.coil_key, event.alarm.side) == (coil.key, side):
                     event.reach_m = max(event.reach_m, _ROLL_TURNS * period_mm / 1000)
@@ -157,9 +167,14 @@ class AlarmBoard:
                     self._clear(self._conditions.pop(cause))
 
     def restore(self, alarm: Alarm) -> None:
-        """Take over an alarm that an earlier run left open. Its place is lost, so it waits for acknowledgement."""
+        """Take over an alarm that an earlier run left open. Its place is lost, so it waits for acknowledgement.
+
+        One that has that already stays until the strip has moved as far as it had left to the mill.
+        """
         with self._lock:
             self._open[alarm.id] = event = _Event(replace(alarm, to_mill_m=None, to_mill_s=None))
+            if alarm.acknowledged_at and alarm.to_mill_m is not None:
+                event.passed_m = alarm.to_mill_m + (alarm.to_m or 0) - (alarm.from_m or 0)
             if alarm.kind != "defect" or alarm.action == "note":
                 self._clear(event)
 
@@ -174,20 +189,23 @@ class AlarmBoard:
     def sweep(self, reported_m: float) -> None:
         """Clear what has passed the mill, and forget what is over. No defect before `reported_m` is to come."""
         now, mill_m = datetime.now(UTC), self._settings.mill_m
-        at_mill_m = self._track.position_m - (mill_m or math.nan)
+        at_mill_m, travelled_m = self._track.position_m - (mill_m or math.nan), self._track.travelled_m
         with self._lock:
             self._joinable = [each for each in self._joinable if each.tail_m + each.reach_m >= reported_m]
             defects = [event for event in self._open.values() if event.alarm.kind == "defect"]
-            spare = len(self._open) - MAX_OPEN
+            if (spare := len(self._open) - MAX_OPEN) > 0:
+                defects.sort(key=lambda event: ACTIONS.index(event.alarm.action))
             for place, event in enumerate(defects):
                 if math.isnan(at_mill_m - event.tail_m):
                     alarm = event.alarm
-                    over = alarm.acknowledged_at or (
+                    over = (alarm.acknowledged_at is not None and travelled_m >= event.passed_m) or (
                         alarm.action == "note" and now - alarm.raised_at > LINGER
                     )
                 else:
                     over = event.tail_m < at_mill_m
                 if over or place < spare:
+                    if mill_m:  # A later defect that joined it would reach the mill without an alarm.
+                        event.reach_m = 0.0
                     self._clear(event)
             while oldest := next(iter(self._lingering.values()), None):
                 crowded = len(self._open) + len(self._lingering) > MAX_OPEN
@@ -261,7 +279,15 @@ def _is_settled(alarm: Alarm) -> bool:
     return alarm.acknowledged_at is not None or (alarm.kind == "defect" and alarm.action == "note")
 
 
-def _urgency(event: _Event) -> tuple[bool, bool, int, float]:
+def _severity(event: _Event) -> tuple[int, float]:
+    return -ACTIONS.index(event.alarm.action), -math.inf if math.isnan(event.head_m) else event.head_m
+
+
+def _urgency(event: _Event) -> tuple[bool, bool, bool, tuple[int, float]]:
     alarm = event.alarm
-    over, seen = alarm.cleared_at is not None, alarm.acknowledged_at is not None
-    return over, seen, -ACTIONS.index(alarm.action), -math.inf if math.isnan(event.head_m) else event.head_m
+    return (
+        alarm.cleared_at is not None,
+        alarm.action == "note",
+        alarm.acknowledged_at is not None,
+        _severity(event),
+    )

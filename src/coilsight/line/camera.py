@@ -6,7 +6,7 @@ from typing import Any
 
 from coilsight.line.alarms import AlarmBoard
 from coilsight.line.inspector import Inspector
-from coilsight.line.intake import Intake
+from coilsight.line.intake import BEHIND, Intake
 from coilsight.line.settings import AlarmSettings, CameraSettings
 from coilsight.line.track import Track
 
@@ -22,6 +22,8 @@ class Camera:
         self.trouble = ""
         self._levels: dict[str, float | None] = {"light_level": None, "threshold": None}
         self._troubled_at = self._given_up_m = -math.inf
+        self._progress = 0, 0
+        """The pixels inspected, and the frames that had been skipped when that number last grew."""
 
     def watch(self, alarms: AlarmSettings, track: Track, board: AlarmBoard) -> None:
         """Raise or clear the blind alarm, and let a coil end without the rows that a silent camera owes."""
@@ -32,6 +34,8 @@ class Camera:
         if silent and owed_m > max(alarms.blind_m, _SILENT_FRAMES * intake.frame_m):
             intake.interrupt("camera silent", now - alarms.blind_s)
             trouble = trouble or "no frames come while the strip moves"
+        if self._stalled_m() >= alarms.blind_m:
+            trouble = trouble or BEHIND
         for gap in self.inspector.recent_gaps():
             if (gap.to_m or 0) - (gap.from_m or 0) >= alarms.blind_m:
                 trouble = trouble or gap.reason
@@ -69,3 +73,10 @@ class Camera:
             "blind": bool(self.trouble),
             "trouble": self.trouble or None,
         }
+
+    def _stalled_m(self) -> float:
+        """The strip that was skipped since inspection last got on. One that is stuck cannot report the gap itself."""
+        pixels, skipped = self.inspector.meter.pixels, self.intake.queue.skipped
+        if pixels != self._progress[0]:
+            self._progress = pixels, skipped
+        return (skipped - self._progress[1]) * self.intake.frame_m

@@ -48,6 +48,10 @@ def _no_defects() -> pl.DataFrame:
     return pl.DataFrame(schema={**DEFECTS, "class": pl.String})
 
 
+def _gap_table(gaps: list[Gap]) -> pl.DataFrame:
+    return pl.DataFrame(gaps, GAPS, orient="row")
+
+
 @dataclass
 class _Record:
     """What is kept of a running coil for grading."""
@@ -90,7 +94,7 @@ class Clerk:
             defects = self._store.defects.table(key)
             length_m = max(length_m, defects.select(pl.max("down_m")).item() or 0.0)
             gap = rowless_gap("both", row["length_m"] or 0.0, None, "inspection was interrupted")
-            coils.record(key, gaps=pl.DataFrame([gap], GAPS, orient="row"))
+            coils.record(key, gaps=_gap_table([gap]))
             facts = {"coil": row["coil"], "length_m": length_m or None, "width_mm": row["width_mm"]}
             gaps = [Gap(*each) for each in coils.gaps(key).iter_rows()]
             self._conclude(key, row["started_at"], facts, _Record(defects, gaps), None, interrupted=True)
@@ -98,10 +102,22 @@ class Clerk:
     def work(self) -> None:
         """Collect from every running coil, and finish those that have passed all cameras."""
         check = time.monotonic() >= self._check_at
+        for coil, gap in self._track.late_gaps():
+            if coil in self._track.running():
+                coil.add_unsized_gap(gap.side, gap.from_m, gap.to_m, gap.reason)
+            else:
+                self._recorder.submit(partial(self._store.coils.doubt, coil.key, _gap_table([gap])))
         for coil in self._track.running():
             passed = coil.has_passed
             record = self._records[coil.key]
-            self._collect(coil, record, last=passed)
+            try:
+                self._collect(coil, record, last=passed)
+            except Exception as error:  # What was collected is lost, so the coil must not pass.
+                _log.exception("recording coil %s failed", coil.name)
+                record.gaps.append(
+                    gap := rowless_gap("both", record.stored_m, None, f"recording failed: {error}")
+                )
+                self._recorder.submit(partial(self._store.coils.record, coil.key, gaps=_gap_table([gap])))
             if passed:
                 self._finish(coil, record)
             elif check and record.defects.height > record.checked_rows:
@@ -125,6 +141,14 @@ class Clerk:
             span = record.unstored_from_m, coil.length_m if last else coil.reached_m
             found.gaps.append(rowless_gap("both", *span, "the store could not take its defects"))
             record.unstored_from_m = None
+        if last:
+            found.gaps += [
+                rowless_gap(
+                    side, 0.0, coil.length_m, f"no camera sees {low:.0f} to {high:.0f} mm across the line"
+                )
+                for side, across in self._sides.items()
+                for low, high in across.unseen_lanes_mm()
+            ]
         record.gaps += found.gaps
         defects = defects if fullness < 1 else None
         idle = self._recorder.error or inspected_m == record.stored_m
@@ -144,7 +168,7 @@ class Clerk:
             coil.key,
             defects=defects,
             pictures=pictures,
-            gaps=pl.DataFrame(found.gaps, GAPS, orient="row") if found.gaps else None,
+            gaps=_gap_table(found.gaps) if found.gaps else None,
             **self._facts(coil, inspected_m),
         )
         self._recorder.submit(write, size)

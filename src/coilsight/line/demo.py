@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from coilsight.errors import InputError
-from coilsight.files import PathLike, write_text
+from coilsight.files import write_text
 from coilsight.geometry import PixelSize
 from coilsight.imaging.edge_detector import EdgeDetector
 from coilsight.imaging.features import FEATURE_NAMES
@@ -32,7 +31,6 @@ PIXEL_SIZE = PixelSize(0.5, 0.5)
 FALSE_ALARMS = 0.002
 """The demo model's budget: the share of harmless candidates that may alarm."""
 
-_MARK = "# Written by coilsight serve --demo, and written again at each start.\n"
 _TRAINING_SEED = 1 << 70
 """Beyond the seed of any coil that the simulator source plays."""
 _TRAINING_ROWS = 2 * SECTION_ROWS
@@ -47,7 +45,7 @@ spec = "spec.toml"
 mill_m = 40
 
 [alarms.actions]
-pinch_mark = "open_stands"
+pinch_mark = [{ action = "note" }, { action = "open_stands", confidence = 0.05 }]
 hole = "open_stands"
 skin_lamination = [{ action = "note" }, { action = "slow_down", length_mm = 60 }]
 fold = "slow_down"
@@ -106,27 +104,20 @@ max = 3
 """
 
 
-def demo_line(folder: PathLike, progress: Callable[[str, float], None] | None = None) -> LineSettings:
-    """Write the demo's files into `folder`, and return its settings. The model of an earlier start is kept."""
-    root = Path(folder)
-    names = ("line.toml", "spec.toml", "costs.toml")
-    for path in (root / name for name in names):
-        if path.exists() and not path.read_bytes().startswith(_MARK.encode()):
-            raise InputError(
-                f"{path} exists and is not the demo's; move it, or run the demo in another folder"
-            )
-    first_coil = (
-        int(time.time()) // 10 % 9_000_000 + 1_000_000
-    )  # So that no coil comes again after a restart.
+def demo_line(folder: Path, progress: Callable[[str, float], None] | None = None) -> LineSettings:
+    """Write the demo's files into an empty `folder`, and return its settings."""
+    # So that no coil comes again in a store that outlasts a restart.
+    first_coil = int(time.time()) // 10 % 9_000_000 + 1_000_000
     cameras = (_CAMERA.format(side=side, first_coil=first_coil) for side in ("top", "bottom", "backlit"))
-    for name, text in zip(names, (_LINE + "".join(cameras), _SPEC, COSTS), strict=True):
-        write_text(root / name, _MARK + text)
-    try:
-        InspectionModel.load(root / "line.model")
-    except InputError:
-        model = train_on_simulator(load_costs(root / "costs.toml"), strips=16, effort=0.25, progress=progress)
-        model.save(root / "line.model")
-    return read_line(root / "line.toml")
+    for name, text in {
+        "line.toml": _LINE + "".join(cameras),
+        "spec.toml": _SPEC,
+        "costs.toml": COSTS,
+    }.items():
+        write_text(folder / name, text)
+    model = train_on_simulator(load_costs(folder / "costs.toml"), strips=16, effort=0.25, progress=progress)
+    model.save(folder / "line.model")
+    return read_line(folder / "line.toml")
 
 
 def train_on_simulator(

@@ -57,8 +57,8 @@ class Inspector:
             self.meter.add(sum(piece.pixels.size for piece in pieces), time.monotonic() - began)
 
     def _inspect(self, piece: Piece) -> None:
-        if piece.unsized and self.view:
-            self.view.lose_track(piece.gap)
+        if piece.unsized:
+            self._lose_track(piece.gap)
         self._advance(piece.at_m, piece.gap)
         pixels, at_m, row_m = piece.pixels, piece.at_m, self.eye.row_m
         if not len(pixels):
@@ -74,6 +74,16 @@ class Inspector:
             self._at_m = max(self._at_m, at_m)
             if len(pixels):
                 self._next_stretch()
+
+    def _lose_track(self, reason: str) -> None:
+        """Strip of unknown length has passed unseen, and with it perhaps the heads of the coils that are to come."""
+        if self.view:
+            self.view.lose_track(reason)
+        stretch = self.stretch.next
+        while stretch:
+            if stretch.coil:
+                stretch.coil.add_unsized_gap(self.eye.camera.side, None, 0.0, reason)
+            stretch = stretch.next
 
     def _feed(self, pixels: np.ndarray, at_m: float, arrived: float) -> None:
         if self.view and self.stretch.coil:

@@ -12,7 +12,7 @@ import numpy as np
 from coilsight.errors import InputError
 from coilsight.imaging.frames import grey_rows
 from coilsight.line.settings import CameraSettings
-from coilsight.line.sources.protocol import CameraFrame, CoilStart, Source
+from coilsight.line.sources.protocol import CameraFrame, CoilStart, Delivery, LateFrame, Source
 from coilsight.line.track import Track
 
 BEHIND = "inspection fell behind"
@@ -134,17 +134,25 @@ class Intake:
         """Unless the camera was heard after `since`, its next frame need not follow on from its last."""
         with self._lock:
             if self.heard_at <= since:
+                if not self._interrupted:
+                    self._track.lose_camera(cause)
                 self._cause, self._interrupted = self._cause or cause, True
 
     def give_up_to(self, at_m: float) -> None:
         """Stop waiting for rows before a line position, so that a coil can be finished without them."""
         self.queue.put(Piece(at_m, gap=self._cause or "no frames"))
 
-    def _take(self, item: CameraFrame | CoilStart | np.ndarray, stop: threading.Event) -> None:
-        if isinstance(item, CoilStart):
+    def _take(self, item: Delivery, stop: threading.Event) -> None:
+        if isinstance(item, CameraFrame):
+            self._queue_frame(item, stop)
+        elif isinstance(item, CoilStart):
             self._announce(item)
-            return
-        frame = item if isinstance(item, CameraFrame) else CameraFrame(np.asarray(item))
+        elif isinstance(item, LateFrame):
+            self._track.note_late(item.coil, self._camera.side)
+        else:
+            self._queue_frame(CameraFrame(np.asarray(item)), stop)
+
+    def _queue_frame(self, frame: CameraFrame, stop: threading.Event) -> None:
         arrived, rows = frame.arrived or time.monotonic(), len(frame.pixels)
         valid = rows if frame.valid_rows is None else frame.valid_rows
         if not 0 <= valid <= rows:
@@ -210,8 +218,11 @@ class Intake:
         with self._lock:
             at_m = self._buffer_to_m if start.position_m is None else start.position_m + self._rebased_m
             doubt = self._cause if counted and self._interrupted else ""
-            self._announced_m = self._track.announce(start.coil, at_m - offset_m, self._announced_m, doubt)
-            if counted:  # This camera may have counted fewer rows than the one that announced first.
-                self._buffer_to_m = max(self._buffer_to_m, self._announced_m + offset_m)
+            self._announced_m = self._track.announce(
+                start.coil, at_m - offset_m, self._announced_m, doubt, whole=start.whole
+            )
+            if counted:  # This camera may have counted fewer rows than the one that announced first, or none.
+                counted_m = -math.inf if self._valid_to_m is None else self._buffer_to_m
+                self._buffer_to_m = max(counted_m, self._announced_m + offset_m)
                 self._interrupted = False
             self._hear()

@@ -122,8 +122,13 @@ class Line:
             warm_up(camera.inspector.eye, self._shared.model, self._spec)
         self._plant.start()
         self._spawn("recorder", self._recorder.run)
-        self._clerk.recover()
-        for row in self._store.alarms.search(line=self.settings.name, uncleared=True, limit=MAX_OPEN)[::-1]:
+        try:
+            self._clerk.recover()
+            left_open = self._store.alarms.search(line=self.settings.name, uncleared=True, limit=MAX_OPEN)
+        except BaseException:  # The plant would go on being told that the line is ready.
+            self.stop()
+            raise
+        for row in reversed(left_open):
             self._board.restore(Alarm.of(row))
         gc.freeze()  # A full collection of all that was imported would stop every thread for a tenth of a second.
         sys.setswitchinterval(_SWITCH_S)
@@ -170,12 +175,16 @@ class Line:
         self._track.end()
 
     def name_coil(self, coil: str, by: NamedBy = "operator") -> None:
-        """Name the running coil. The operator outranks the plant, and the plant the marking reader."""
+        """Name the running coil, or else the next. The operator outranks the plant, and that the marking reader."""
         self.signals.name_coil(coil, by)
 
     def alarms(self, limit: int | None = 100) -> list[Alarm]:
         """The most urgent of the open alarms, in that order, with their countdown."""
         return self._board.alarms(limit)
+
+    def active_alarm(self) -> Alarm | None:
+        """For a controller: the most drastic open alarm, acknowledged or not, and of those the nearest."""
+        return self._board.active()
 
     def alarm(self, alarm_id: str) -> Alarm | None:
         """The alarm with this ID, if it is open."""
@@ -319,4 +328,4 @@ class Line:
             if code:
                 self.name_coil(code, "marking")
             else:
-                self.signals.warn(f"The marking was not read: {reason}", self._track.last.coil)
+                self.signals.warn("unread", f"The marking was not read: {reason}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from coilsight.errors import InputError
 from coilsight.line.alarms import AlarmBoard
-from coilsight.line.coil import NamedBy, RunningCoil
+from coilsight.line.coil import NamedBy
 from coilsight.line.inputs import Input
 from coilsight.line.settings import LineSettings
 from coilsight.line.track import Track
@@ -55,8 +55,10 @@ class Signals:
                 self._track.begin(name, "plant")
 
     def set_coil_id(self, name: str) -> None:
-        """The ID of the coil at the reference point. An empty one is passed over."""
+        """The ID of the coil at the reference point. An empty one only shows that the signal is live."""
         if not name.strip("\0 \t\r\n"):
+            name = self.coil_id.fresh or ""
+        if not name:
             return
         with self._lock:
             name, before, was_stale = checked_name(name), self.coil_id.last, self.coil_id.fresh is None
@@ -84,20 +86,25 @@ class Signals:
             each.expire()
 
     def name_coil(self, name: str, by: NamedBy) -> None:
-        """Name the running coil. The operator outranks the plant, and the plant the marking reader."""
+        """As `Line.name_coil`."""
         with self._lock:
             self._name(checked_name(name), by)
 
     def watch(self) -> None:
-        """Notice an ID whose weld never came."""
+        """Notice an ID whose weld never came, and strip that runs on after its coil was ended."""
+        if self._track.uninspected_m > self._settings.weld_within_m:
+            message = "The strip moves, but nothing is inspected: no coil has begun"
+            self._board.hold("no coil", "coil_id", self._settings.alarms.blind, message)
+        else:
+            self._board.release("no coil")
         with self._lock:
             if self._early and self._track.travelled_m - self._early[1] > self._settings.weld_within_m:
                 self._begin_late(self._early[0], "the coil ID changed, but no weld was signalled")
 
-    def warn(self, message: str, coil: RunningCoil | None) -> None:
-        """Raise an alarm about a coil's identity, which stays until the coil has been graded."""
-        if coil:
-            self._board.hold((coil.key, "coil_id", message), "coil_id", "note", message, coil)
+    def warn(self, cause: str, message: str) -> None:
+        """Raise one alarm for each cause of doubt about the running coil's identity, until the coil is graded."""
+        if coil := self._track.last.coil:
+            self._board.hold((coil.key, "coil_id", cause), "coil_id", "note", message, coil)
 
     def summary(self) -> dict[str, Any]:
         """The inputs that have ever been set."""
@@ -111,13 +118,12 @@ class Signals:
     def _name(self, name: str, by: NamedBy) -> None:
         coil = self._track.rename(name, by)
         if coil and len({coil.names.get("plant"), coil.names.get("marking")} - {None}) > 1:
-            self.warn(
-                f"The plant says {coil.names['plant']}, but the marking reads {coil.names['marking']}", coil
-            )
+            message = f"The plant says {coil.names['plant']}, but the marking reads {coil.names['marking']}"
+            self.warn(message, message)
 
     def _begin_late(self, name: str, reason: str) -> None:
         """Nothing tells where the weld was, so neither coil can pass."""
         self._early = None
         self._track.split(reason)
         self._name(name, "plant")
-        self.warn(f"Coil {name} began at an unknown place: {reason}", self._track.last.coil)
+        self.warn(reason, f"Coil {name} began at an unknown place: {reason}")

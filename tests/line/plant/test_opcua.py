@@ -1,6 +1,4 @@
 import socket
-from dataclasses import replace
-from datetime import UTC, datetime
 
 import pytest
 from asyncua import ua
@@ -11,9 +9,8 @@ from support.plant import as_client, read_outputs, reserved_port, subscriber
 from coilsight.errors import InputError
 from coilsight.line.plant.identity import read_certificate, read_identity
 from coilsight.line.plant.opcua_server import _Doorkeeper
-from coilsight.line.plant.outputs import OUTPUTS, active_alarm
+from coilsight.line.plant.outputs import OUTPUTS
 from coilsight.line.plant.settings import ServerSettings
-from coilsight.line.records import Alarm
 
 ALARMS = {"mill_m": 100, "unclassified": "open_stands"}
 RESULT = {"result_coil": "result", "result_verdict": "verdict", "result_id": "key"}
@@ -33,16 +30,6 @@ def weld(rig, plc, name):
     until(lambda: inputs(rig) == {"coil_id": name, "weld": True})
     plc.set(weld=False)
     until(lambda: inputs(rig).get("weld") is False)
-
-
-def test_the_active_alarm_is_the_most_drastic_and_nearest_even_once_acknowledged():
-    now = datetime.now(UTC)
-    slow = Alarm("slow", "defect", "slow_down", "", now, to_mill_m=1)
-    far = replace(slow, id="far", action="open_stands", to_mill_m=50)
-    near = replace(far, id="near", to_mill_m=20, acknowledged_at=now)
-    passed = replace(far, id="passed", to_mill_m=-1, cleared_at=now)
-    assert active_alarm([slow, far, near, passed]) is near
-    assert active_alarm([passed]) is None
 
 
 def test_inputs_are_converted_and_go_stale_one_by_one(tmp_path, plc):

@@ -1,14 +1,13 @@
 """What the line tells a controller: a few plain values, which a PLC can act on as they are."""
 
 import logging
-import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from coilsight.line.plant.link import plc_inputs
-from coilsight.line.records import ACTIONS, Alarm
+from coilsight.line.records import ACTIONS
 from coilsight.store.database import StoreError
 from coilsight.store.store import Store
 
@@ -48,18 +47,6 @@ _BEATS = 1 << 15
 _log = logging.getLogger(__name__)
 
 
-def active_alarm(alarms: Sequence[Alarm]) -> Alarm | None:
-    """The most drastic alarm, and of those the nearest. One that is acknowledged still counts: the defect is there."""
-    return min(
-        (alarm for alarm in alarms if not alarm.cleared_at),
-        key=lambda alarm: (
-            -ACTIONS.index(alarm.action),
-            -math.inf if alarm.to_mill_m is None else alarm.to_mill_m,
-        ),
-        default=None,
-    )
-
-
 class Outputs:
     """Reads the outputs off a line. Safe on any thread."""
 
@@ -80,7 +67,7 @@ class Outputs:
         }
         if coil := status["coil"]:
             values |= {"coil": coil["coil"], "coil_length_m": float(coil["length_m"])}
-        if alarm := active_alarm(self._line.alarms()):
+        if alarm := self._line.active_alarm():
             values |= {
                 "alarm_action": ACTIONS.index(alarm.action) + 1,
                 "alarm_distance_m": float(alarm.to_mill_m or 0),  # What is not known may be very near.

@@ -1,13 +1,15 @@
 """A source that reads the frames which another program saves into a folder."""
 
+import heapq
 import os
 import re
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -19,7 +21,9 @@ from coilsight.io.sources import as_text
 from coilsight.line.sources.protocol import (
     CameraFrame,
     CoilStart,
+    Delivery,
     FilePath,
+    LateFrame,
     Mounting,
     Section,
     Source,
@@ -31,6 +35,9 @@ _CLOCK_GRAIN_S = 2.5
 """Some file systems keep times to two seconds, so a folder that changed more recently is listed again."""
 _LEAST_TIMESTAMP = 10**9
 _GAPS_KEPT = 16
+_BUSY_FOLDERS, _FOLDERS_AT_ONCE = 4, 8
+_FILES_TO_RESUME = 16
+"""So many files in a row for a coil that has ended mean that it runs again."""
 _CLOCK = re.compile(r"([0-9]{8}[_T -][0-9]{4}|[0-9]{4}-[0-9]{2}-[0-9]{2})[0-9_Thms .:-]*$")
 """A date, and perhaps a time, at the end of a name."""
 _POSITION = re.compile(r"(?:^|[_ -])([0-9]+(?:\.[0-9]+)?)mm$", re.IGNORECASE)
@@ -44,18 +51,28 @@ class Watch:
             raise InputError(f"{root} is not a folder; make it, or correct the path")
         self._root = root
         self._listed: dict[Path, tuple[float, set[str]]] = {}
-        self._subfolders: list[Path] = []
+        self._in_turn: deque[Path] = deque()
+        self._busy: set[Path] = set()
+        self._latest = root
+        self.used: set[Path] = set()
+        """The subfolders that held images at the start, and any that the caller adds, for as long as they exist."""
         if not existing:
-            self.new_files()
+            self.used = {path.parent for path in self.new_files()} - {root}
 
     def new_files(self) -> list[Path]:
-        """The images that have appeared since the last call, in natural order."""
+        """The images that have appeared since the last call, in natural order.
+
+        Old subfolders pile up for weeks, so they take turns. Only the new and the busy are looked at every time.
+        """
         found = self._new_in(self._root)
-        for folder in self._subfolders:
-            try:
+        self._in_turn.rotate(_FOLDERS_AT_ONCE)
+        due = {self._latest, *self._busy, *islice(self._in_turn, _FOLDERS_AT_ONCE)} - {self._root}
+        for folder in sorted(due, key=lambda path: natural_key(path.name)):
+            with suppress(FileNotFoundError):  # Tidied away since the root was listed.
                 found += self._new_in(folder)
-            except FileNotFoundError:  # Tidied away since the root was listed.
-                continue
+        listed = self._listed
+        self._busy = set(heapq.nlargest(_BUSY_FOLDERS, due & listed.keys(), key=lambda path: listed[path][0]))
+        self._latest = found[-1].parent if found else self._latest
         return found
 
     def _new_in(self, folder: Path) -> list[Path]:
@@ -66,14 +83,17 @@ class Watch:
         with os.scandir(folder) as listing:
             is_folder = {entry.name: entry.is_dir() for entry in listing}
         self._listed[folder] = changed, set(is_folder)
-        if folder == self._root:
-            names = (name for name, inner in is_folder.items() if inner and not name.startswith("."))
-            self._subfolders = [folder / name for name in sorted(names, key=natural_key)]
-            self._listed = {
-                path: self._listed[path] for path in self._listed.keys() & {folder, *self._subfolders}
-            }
+        if folder == self._root and is_folder.keys() != known:
+            self._follow({folder / name for name, inner in is_folder.items() if inner and name[0] != "."})
         fresh = (name for name in is_folder.keys() - known if is_image(name) and not is_folder[name])
         return [folder / name for name in sorted(fresh, key=natural_key)]
+
+    def _follow(self, subfolders: set[Path]) -> None:
+        self._in_turn = deque(subfolders)
+        self._busy |= subfolders - self._listed.keys()
+        self.used &= subfolders
+        for gone in self._listed.keys() - subfolders - {self._root}:
+            del self._listed[gone]
 
 
 def is_settled(path: Path, seconds: float) -> bool:
@@ -95,38 +115,66 @@ class FolderSettings(Section):
 
     def open(self, camera: Mounting) -> Source:
         """The source for one camera."""
-        return partial(self._frames, Watch(self.path, existing=self.existing))
+        return _FolderSource(self)
 
-    def _frames(self, watch: Watch, stop: threading.Event) -> Iterator[CameraFrame | CoilStart]:
-        folder, usual_rows, counter = self.path, 0, _Counter()
+
+class _FolderSource:
+    """A `Source` that keeps its place from call to call, so that a share which drops out splits no coil."""
+
+    def __init__(self, settings: FolderSettings) -> None:
+        self._settings, self._watch = settings, Watch(settings.path, existing=settings.existing)
+        self._folder, self._counter, self._usual_rows = settings.path, _Counter(), 0
+        self._waiting: deque[Path] = deque()
+        self._late: dict[Path, list[Path]] = {}
+        """The files that have come for ended coils since the running coil's last."""
+
+    def __call__(self, stop: threading.Event) -> Iterator[Delivery]:
         while not stop.wait(_POLL_S):
             # The running coil's last frames come before those of a new one, whichever name sorts first.
-            files = sorted(watch.new_files(), key=lambda path: path.parent != folder)
-            for place, path in enumerate(files):
-                number, position_m = _named(path)
-                if path.parent != folder:
-                    folder = path.parent
-                    counter.start_afresh()
-                    if folder != self.path:
-                        yield CoilStart(as_text(folder.name), position_m)
-                if not counter.take(number):
-                    continue
-                if usual_rows and len(files) - place > self.max_waiting:
-                    frame = missing_rows(usual_rows, "inspection fell behind")
+            self._waiting += sorted(self._watch.new_files(), key=lambda path: path.parent != self._folder)
+            while self._waiting:
+                path = self._waiting.popleft()
+                if path.parent in (self._folder, self._settings.path):
+                    self._late.clear()
+                    yield from self._frame(path, stop)
                 else:
-                    frame = self._read(path, usual_rows, stop)
-                usual_rows = len(frame.pixels)
-                yield replace(frame, position_m=position_m, frame_id=counter.count, keep=True, can_wait=True)
+                    yield from self._other_coil(path)
 
-    def _read(self, path: Path, usual_rows: int, stop: threading.Event) -> CameraFrame:
+    def _other_coil(self, path: Path) -> Iterator[CoilStart | LateFrame]:
+        """Begin the coil of a file's folder, unless that has ended and the file is only late."""
+        folder, used = path.parent, self._watch.used
+        files = self._late.setdefault(folder, [])
+        files.append(path)
+        if folder in used and self._folder != self._settings.path and len(files) < _FILES_TO_RESUME:
+            if len(files) == 1:
+                yield LateFrame(as_text(folder.name))
+            return
+        used.add(self._folder)
+        self._folder = folder
+        self._counter.start_afresh()
+        self._waiting.extendleft(reversed(files))
+        yield CoilStart(as_text(folder.name), _named(files[0])[1], whole=folder not in used)
+
+    def _frame(self, path: Path, stop: threading.Event) -> Iterator[CameraFrame]:
+        number, position_m = _named(path)
+        if not self._counter.take(number if path.parent == self._folder else None):
+            return
+        if self._usual_rows and len(self._waiting) >= self._settings.max_waiting:
+            frame = missing_rows(self._usual_rows, "inspection fell behind")
+        else:
+            frame = self._read(path, stop)
+        self._usual_rows = len(frame.pixels)
+        yield replace(frame, position_m=position_m, frame_id=self._counter.count, keep=True, can_wait=True)
+
+    def _read(self, path: Path, stop: threading.Event) -> CameraFrame:
         """A file that does not decode may still be being written."""
         while True:
-            settled = is_settled(path, self.settle_s)
+            settled = is_settled(path, self._settings.settle_s)
             try:
                 return CameraFrame(read_image(path))
             except InputError as error:
                 if settled or stop.wait(_POLL_S):
-                    return missing_rows(usual_rows, str(error))
+                    return missing_rows(self._usual_rows, str(error))
 
 
 class _Counter:
@@ -152,7 +200,7 @@ class _Counter:
                 self._skipped.append(range(self._number + 1, number))
             elif number < self._number:  # The camera's counter wrapped, or was reset.
                 self._skipped.clear()
-        self.count, self._number = self.count + step, number
+        self.count, self._number = self.count + step, self._number if number is None else number
         return True
 
 

@@ -57,14 +57,23 @@ def missing_rows(rows: int, reason: str) -> CameraFrame:
 class CoilStart(NamedTuple):
     """A coil begins with the source's next row, or with the row taken at `position_m`.
 
-    Every camera may announce the same coil; it begins once.
+    Every camera may announce the same coil; it begins once. One that is not `whole` began earlier, and cannot pass.
     """
 
     coil: str | None = None
     position_m: float | None = None
+    whole: bool = True
 
 
-Source = Callable[[threading.Event], Iterable[CameraFrame | CoilStart | np.ndarray]]
+class LateFrame(NamedTuple):
+    """A frame has turned up for a coil that the source had already left, which therefore cannot pass."""
+
+    coil: str
+
+
+Delivery = CameraFrame | CoilStart | LateFrame | np.ndarray
+
+Source = Callable[[threading.Event], Iterable[Delivery]]
 """Runs on a thread of its own, and is called again if it raises. If it returns, the camera has ended."""
 
 
