@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
@@ -11,6 +12,7 @@ from support.browser import CHROMIUM, chromium
 from support.station import PATIENCE_S, Strip, running_station, until
 from support.stores import defect_table
 
+from coilsight.line.records import Alarm
 from coilsight.station import models
 from coilsight.station.server import serve
 from coilsight.store.coils import Verdict, WholeCoil
@@ -242,3 +244,18 @@ def test_a_coil_of_200_000_defects_zooms_down_to_one(page, tmp_path):
         page.locator("#map").click(position={"x": size["width"] / 2 + 2 * em, "y": size["height"] / 4})
         expect(page.locator("#defect h2")).to_have_text(f"{HOSTILE}defect {2**25 + 1}")
         assert page.locator("main img, main script").count() == 0
+
+
+def test_a_long_defect_stays_on_screen_and_in_the_mill_until_its_tail_has_passed(page, tmp_path):
+    with running_station(tmp_path) as station:
+        state = page.request.get(f"{station.url}/api/live").json()
+        now = datetime.now(UTC)
+        note = Alarm("note", "defect", "note", "", now, from_m=70, to_m=70, to_mill_m=55)
+        long = Alarm(
+            "long", "defect", "open_stands", "", now, from_m=10, to_m=60, to_mill_m=-5, acknowledged_by="A"
+        )
+        state["alarms"] = [long.summary(), note.summary()]
+        page.route("**/api/live?*", lambda route: route.fulfill(json=state))
+        page.goto(station.url)
+        expect(page.locator(".countdown b")).to_have_text(["Now", "45 m"])
+        page.unroute_all(behavior="ignoreErrors")

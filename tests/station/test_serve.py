@@ -12,11 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from support.lines import running
 from support.station import PATIENCE_S, Strip, running_station, until
 from support.stores import small_model
 
 from coilsight import schema
 from coilsight.geometry import PixelSize
+from coilsight.station.models import Models
 from coilsight.station.server import serve
 from coilsight.store.store import Store
 from coilsight.workflows.inspection_model import InspectionModel
@@ -95,6 +97,19 @@ def test_alarms_reach_the_api_at_once_and_without_the_database(tmp_path):
         assert client.post("/api/models/switch", json={"model": other, "person": "QA"}).status_code == 400
         after = client.get("/api/models").json()
         assert (after["active"], after["switches"]) == (before["active"], before["switches"])
+
+
+def test_a_chosen_model_that_no_longer_fits_does_not_keep_the_station_from_starting(tmp_path):
+    InspectionModel(small_model().detector, small_model().classifier, PixelSize(2, 2)).save(
+        tmp_path / "other"
+    )
+    with running(tmp_path) as rig:
+        other = rig.store.documents.add("model", "other", (tmp_path / "other").read_bytes())
+        for model, person in ((None, None), (other, "QA")):
+            rig.store.documents.switch("Line", model, person, "")
+        with pytest.warns(UserWarning, match="no longer fits"):
+            Models(rig.store, rig.line).resume()
+        assert (rig.line.model, rig.store.documents.switches()[0]["model"]) == (None, None)
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="install openssl")

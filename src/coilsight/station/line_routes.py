@@ -84,7 +84,7 @@ def line_routes(store: Store, watch: Watch) -> APIRouter:
         """The `line`'s state, or null without one, and the 100 most urgent of its open `alarms`. Needs no database."""
         await watch.wait(seen, wait)
         alarms = (
-            [alarm.summary() | {"picture": alarm.crop is not None} for alarm in line.alarms()] if line else []
+            [alarm.summary() | {"picture": alarm.kind == "defect"} for alarm in line.alarms()] if line else []
         )
         return as_json({"events": watch.events, "line": line and line.status(), "alarms": alarms})
 

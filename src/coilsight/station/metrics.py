@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from coilsight.line.line import Line
 
 _CAMERA = {
-    "frames": ("frames_total", "Frames inspected.", 1),
+    "frames": ("frames_total", "Frames that arrived.", 1),
     "lost_frames": ("lost_frames_total", "Frames that never arrived.", 1),
     "skipped_frames": ("skipped_frames_total", "Frames skipped because inspection fell behind.", 1),
     "mpx_per_s": ("pixels_per_second", "Pixels inspected each second.", 1e6),

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+import warnings
 from dataclasses import astuple
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -50,7 +51,12 @@ class Models:
         if from_file[:1] != [line.model_id]:
             self._store.documents.switch(line.settings.name, line.model_id, None, "named in the line's file")
         elif history[0]["model"] != line.model_id:
-            self._use(history[0]["model"])
+            try:
+                self._use(history[0]["model"])
+            except InputError as error:  # Only a running station could switch back.
+                reason = f"the model chosen last no longer fits the line: {error}"
+                warnings.warn(reason, stacklevel=2)
+                self._store.documents.switch(line.settings.name, line.model_id, None, reason)
 
     def summary(self) -> Row:
         """The stored models, the `active` and `previous` ones, the `switches` and the state of `training`."""

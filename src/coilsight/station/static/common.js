@@ -41,7 +41,8 @@ export const coilPath = (key) => `/coils/${encodeURIComponent(key)}`;
 /** Only all shows as 100%, and only none as 0%. */
 export function percent(share) {
   if (share == null) return "–";
-  return share === 0 || share === 1 ? `${share * 100}%` : `${fixed(100 * Math.min(Math.max(share, 0.001), 0.999), 1)}%`;
+  if (share === 0 || share === 1) return `${share * 100}%`;
+  return share < 0.001 ? "<0.1%" : share > 0.999 ? ">99.9%" : `${fixed(100 * share, 1)}%`;
 }
 
 export function verdictBadge({ verdict, person, state }) {
@@ -51,6 +52,15 @@ export function verdictBadge({ verdict, person, state }) {
 }
 
 export const actionBadge = (action) => el(`span.badge.action.${action}`, {}, words(action));
+
+/** The head of a long defect has reached the mill, and its tail has not. */
+export const inMill = (alarm) => alarm.kind === "defect" && alarm.to_mill_m < 0 && !alarm.cleared_at;
+
+export function timeLeft(alarm) {
+  if (alarm.to_mill_m == null) return alarm.cleared_at ? "over" : "";
+  if (alarm.to_mill_m < 0) return inMill(alarm) ? "now" : "passed";
+  return alarm.to_mill_s == null ? `${fixed(alarm.to_mill_m)} m` : `${Math.floor(alarm.to_mill_s)} s`;
+}
 
 export async function request(path, options = {}) {
   const reply = await fetch(location.origin + path, options);
@@ -146,8 +156,9 @@ export function watchAlarms() {
     const waiting = alarms.filter((alarm) => !alarm.acknowledged_by && alarm.action !== "note");
     $("banner").hidden = !waiting.length;
     if (!waiting.length) return;
-    $("banner").className = `banner ${waiting[0].action}`;
+    const [first] = waiting;
+    $("banner").className = `banner ${first.action}`;
     const others = waiting.length > 1 ? ` (and ${waiting.length - 1} more)` : "";
-    say("banner", `${words(waiting[0].action).toUpperCase()}: ${waiting[0].message}${others}`);
+    say("banner", [words(first.action).toUpperCase(), timeLeft(first), first.message + others].filter(Boolean).join(" · "));
   });
 }

@@ -26,7 +26,7 @@ function cameraRow(camera, history) {
     cell(fixed(camera.mpx_per_s, 1), "Mpx/s", (each) => each.mpx_per_s),
     cell(percent(camera.headroom), `buffer ${percent(camera.buffer_share)}`, (each) => each.headroom, { top: 1, tone: camera.headroom < LITTLE_HEADROOM ? "hold" : "" }),
     cell(fixed(camera.light_level), `threshold ${number(camera.threshold)}`, (each) => each.light_level),
-    cell(fixed(missed(camera)), `and ${fixed(camera.frames)} inspected`, missed, { tone: missed(camera) ? "hold" : "" }));
+    cell(fixed(missed(camera)), `of ${fixed(camera.frames + camera.lost_frames)}`, missed, { tone: missed(camera) ? "hold" : "" }));
 }
 
 async function showLine() {

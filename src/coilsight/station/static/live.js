@@ -1,6 +1,6 @@
 import {
-  $, actionBadge, ask, coilPath, count, el, fill, fixed, followLine, get, onKeys, percent, person, post, say, sleep,
-  toast, verdictBadge, words,
+  $, actionBadge, ask, coilPath, count, el, fill, fixed, followLine, get, inMill, onKeys, percent, person, post, say,
+  sleep, timeLeft, toast, verdictBadge, words,
 } from "./common.js";
 import { showStrip } from "./strip_view.js";
 
@@ -19,6 +19,7 @@ let shown = null;
 let shownAt = 0;
 let picked = null;
 let newest = null;
+let coilKey = null;
 
 const title = (alarm) => (alarm.kind === "defect" ? words(alarm.class_name || "defect") : TITLES[alarm.kind] ?? words(alarm.kind));
 const waiting = () => alarms.filter((alarm) => !alarm.acknowledged_by);
@@ -33,17 +34,21 @@ function place(alarm) {
   return parts.filter(Boolean).join(" · ");
 }
 
-function timeLeft(alarm) {
-  if (alarm.to_mill_m == null) return alarm.cleared_at ? "over" : "";
-  if (alarm.to_mill_m < 0) return "passed";
-  return alarm.to_mill_s == null ? `${fixed(alarm.to_mill_m)} m` : `${Math.floor(alarm.to_mill_s)} s`;
+/** The countdown's two figures, each with its note. */
+function countdown(alarm) {
+  const metres = (value) => `${fixed(Math.max(value, 0))} m`;
+  if (inMill(alarm)) return ["Now", "in the mill", metres(alarm.to_mill_m + alarm.to_m - alarm.from_m), "of it still to come"];
+  if (alarm.to_mill_m < 0) return ["Passed", "the mill", metres(-alarm.to_mill_m), "beyond it"];
+  const time = alarm.to_mill_s == null ? ["Stands", "the strip is not moving"] : [timeLeft(alarm), "to the mill"];
+  return [...time, metres(alarm.to_mill_m), "of strip left"];
 }
 
 function showSuspect(line) {
-  const [next] = waiting();
+  // An acknowledged defect keeps its countdown on screen until it has passed, whatever notes come meanwhile.
+  const next = alarms.find(({ action, cleared_at }) => action !== "note" && !cleared_at) ?? waiting()[0];
   const held = performance.now() - shownAt < HOLD_MS && waiting().find(({ id, action }) => id === shown?.id && action === next.action);
   const alarm = alarms.find(({ id }) => id === picked) ?? (held || next) ?? alarms[0] ?? null;
-  if (alarm?.id !== shown?.id) shownAt = performance.now();
+  if (alarm?.id !== shown?.id || alarm?.action !== shown?.action) shownAt = performance.now();
   shown = alarm;
   $("suspect").className = `suspect ${alarm?.action ?? "calm"} ${alarm?.acknowledged_by ? "acknowledged" : ""}`;
   $("suspect").dataset.alarm = alarm?.id ?? "";
@@ -57,13 +62,9 @@ function showSuspect(line) {
   say("action", words(alarm.action));
   say("message", alarm.picture ? "" : alarm.message);
   say("what", title(alarm) + (timeLeft(alarm) === "over" ? " (over)" : ""));
-  say("where", [alarm.coil !== line.coil?.coil && alarm.coil, place(alarm), alarm.confidence != null && `${percent(alarm.confidence)} likely`].filter(Boolean).join(" · "));
-  const passed = alarm.to_mill_m < 0;
+  say("where", [alarm.coil_key !== coilKey && alarm.coil, place(alarm), alarm.confidence != null && `${percent(alarm.confidence)} likely`].filter(Boolean).join(" · "));
   $("seconds").closest("div").hidden = alarm.to_mill_m == null;
-  say("seconds", passed ? "Passed" : alarm.to_mill_s == null ? "Stands" : timeLeft(alarm));
-  say("seconds-note", passed ? "the mill" : alarm.to_mill_s == null ? "the strip is not moving" : "to the mill");
-  say("metres", `${fixed(Math.abs(alarm.to_mill_m))} m`);
-  say("metres-note", passed ? "beyond it" : "of strip left");
+  countdown(alarm).forEach((text, i) => say(["seconds", "seconds-note", "metres", "metres-note"][i], text));
   $("acknowledge").disabled = Boolean(alarm.acknowledged_by);
 }
 
@@ -91,9 +92,9 @@ function showQueue() {
 }
 
 function showTrack() {
-  const coming = alarms.filter((alarm) => alarm.to_mill_m != null && alarm.to_mill_m >= 0);
+  const coming = alarms.filter((alarm) => alarm.to_mill_m != null && (alarm.to_mill_m >= 0 || inMill(alarm)));
   fill($("track"), coming.reverse().map((alarm) =>
-    el(`i.${alarm.action}.${alarm.acknowledged_by ? "acknowledged" : "open"}`, { style: { left: `${100 * (1 - alarm.to_mill_m / $("track").dataset.mill)}%` } })));
+    el(`i.${alarm.action}.${alarm.acknowledged_by ? "acknowledged" : "open"}`, { style: { left: `${100 * (1 - Math.max(alarm.to_mill_m, 0) / $("track").dataset.mill)}%` } })));
 }
 
 function show({ line, alarms: open }) {
@@ -101,6 +102,7 @@ function show({ line, alarms: open }) {
   // A new alarm takes the screen back from one that the operator picked.
   if (newest !== line.alarms_raised) picked = null;
   newest = line.alarms_raised;
+  coilKey = line.coil?.key ?? null;
   say("coil", line.coil ? line.coil.coil : "none");
   if (line.coil) $("coil").href = coilPath(line.coil.key);
   else $("coil").removeAttribute("href");
@@ -140,8 +142,10 @@ async function showRecent() {
 
 function offer(id, question) {
   $(id).onclick = async () => {
+    const meant = coilKey;
     const answer = await ask(question);
-    if (answer) await post(`/line/${id}`, { coil: answer.coil });
+    if (answer && coilKey !== meant) toast("The coil changed while you were typing, so nothing was done.");
+    else if (answer) await post(`/line/${id}`, { coil: answer.coil });
   };
 }
 
