@@ -196,7 +196,7 @@ def test_an_engineers_day(page, tmp_path, monkeypatch):
 
         page.get_by_role("link", name="Health").click()
         expect(page.locator("#cameras tr")).to_have_count(2)
-        expect(page.locator("#cameras tr").first).to_contain_text("1 and 39 inspected")
+        expect(page.locator("#cameras tr").first).to_contain_text("1 of 40")
         expect(page.locator("#rates")).to_contain_text("roll mark")
         snap(page, "health")
         page.get_by_role("link", name="API").click()
