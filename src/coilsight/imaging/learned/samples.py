@@ -21,9 +21,13 @@ CLEAN, DEFECT, UNKNOWN = range(3)
 
 _FOCUS_CHANCE = 0.25
 """So many windows are put on a defect, however few its pixels."""
-_GRAFT_CHANCE, _KEPT_GRAFTS = 0.3, 2000
+_GRAFT_CHANCE, _KEPT_GRAFTS = 0.45, 2000
 """So many show a defect set into a clean image, if there are any. The rest fall anywhere."""
+_STAIN_CHANCE, _STAIN_STRENGTH, _STAIN_INSET_PX = 0.5, (0.2, 0.8), 16
+"""So many pictures also get the texture of a clean image, so that no background is seen twice."""
 _TURN_CHANCE = 0.25
+_ODD_TURN_CHANCE = 0.2
+"""So many grafts may be turned even if their class has a direction: a wrong name is better than a miss."""
 _ELONGATED, _CROSSING_SHARE = 1.5, 0.03
 """A class has a direction if most of its boxes are elongated, and fewer than this share run the other way."""
 _PLAIN_CHANCE = 0.03
@@ -113,7 +117,18 @@ class Sampler:
                     )
                     for kind, top, left, bottom, right in shown
                 ]
+            if self._clean and random.random() < _STAIN_CHANCE:
+                self._stain(random, contrast[picture])
         return Batch(contrast, masks, np.array(boxes, np.float32).reshape(-1, 6))
+
+    def _stain(self, random: np.random.Generator, picture: Floats) -> None:
+        """Shade the strip in a picture by the inside of a clean image."""
+        clean = self._clean[random.integers(len(self._clean))].contrast
+        inset = min(_STAIN_INSET_PX, min(clean.shape) // 4)
+        inside = Example(clean[inset : clean.shape[0] - inset, inset : clean.shape[1] - inset], [])
+        stain = np.zeros_like(picture)
+        self._paint(random, inside, None, stain, np.empty((0, 0), np.uint8))
+        picture += stain.clip(-0.6, 1) * (picture + 1) * (picture != 0) * random.uniform(*_STAIN_STRENGTH)
 
     def _panes(self, random: np.random.Generator, side: int, image_size: float) -> list[slice]:
         """One side of a picture, whole or in two. Large images are never cut: that hides their real borders."""
@@ -172,7 +187,8 @@ class Sampler:
         if luck < _FOCUS_CHANCE:
             return self._defects[index]
         if self._clean and luck < _FOCUS_CHANCE + _GRAFT_CHANCE and (graft := self._graft(index)):
-            graft = graft.varied(random, may_turn=graft.defect.kind not in self._directed)
+            may_turn = graft.kind not in self._directed or random.random() < _ODD_TURN_CHANCE
+            graft = graft.varied(random, may_turn=may_turn)
             if example := graft.onto(self._clean[random.integers(len(self._clean))], random):
                 return example, example.defects[0]
         return self._examples[_draw(random, self._image_odds)], None
