@@ -42,7 +42,7 @@ COMMANDS = {
     "train, images": "train first/strip/training --detector edges -o {to}/edges.model",
     "inspect": "inspect first/strip/archive --archive --pixel-mm 0.5,0.5 --model first/edges.model -o {to}/found",
     "evaluate, images": "evaluate first/strip/training --model first/edges.model",
-    "export": "export first/strip/training -o {to}/labels.json",
+    "export": "export first/strip/training -o {to}/labels",
     "train, table": "train train.csv --label class -o {to}/table.model",
     "classify": "classify test.csv --model first/table.model -o {to}/classes.csv",
     "evaluate, table": "evaluate test.csv --model first/table.model",

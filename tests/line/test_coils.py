@@ -297,3 +297,10 @@ def test_the_live_picture_shows_the_latest_strip_and_leaves_gaps_black(tmp_path)
     assert 126 <= at(2.5, 58) <= 130
     with pytest.raises(InputError, match="no camera"):
         rig.line.picture("bottom")
+
+
+def test_a_back_light_alone_vouches_for_no_surface(tmp_path):
+    with running(tmp_path, [{"side": "backlit"}]) as rig:
+        rig.send(CoilStart("A", 0.0), np.full((2048, 192), 6, np.uint8), camera="backlit")
+        [coil] = rig.finish()
+    assert (coil.verdict, coil.sides) == ("hold", None)

@@ -15,9 +15,8 @@ from coilsight.line.coil import RunningCoil
 from coilsight.line.records import ACTIONS, Action, Alarm, Kind
 from coilsight.line.settings import AlarmSettings, CameraSettings
 from coilsight.line.track import Track
-from coilsight.schema import name_key
+from coilsight.schema import HOLE, name_key
 from coilsight.store.database import new_id
-from coilsight.workflows.inspection_model import HOLE
 
 MAX_OPEN = 2000
 """Beyond this many, the mildest defect alarms are left to the store, the oldest first."""

@@ -11,7 +11,8 @@ from coilsight.imaging.findings import Findings
 from coilsight.imaging.measuring import SUMS
 from coilsight.line.settings import CameraSettings
 from coilsight.recognition.recogniser import Recogniser
-from coilsight.workflows.inspection_model import HOLE, InspectionModel
+from coilsight.schema import HOLE
+from coilsight.workflows.inspection_model import InspectionModel
 
 _FEATURE_PLACES = {name: place for place, name in enumerate(FEATURE_NAMES)}
 

@@ -14,7 +14,7 @@ from coilsight.imaging.findings import Gap
 from coilsight.schema import COILS, GAPS, PROBABILITY_PREFIX
 from coilsight.store.coils import Verdict
 
-_ALWAYS = ("side", "class", "defect", *PLACING_COLUMNS)
+_ALWAYS = ("side", "camera", "class", "defect", *PLACING_COLUMNS)
 
 
 class ChosenSpec(NamedTuple):

@@ -136,10 +136,10 @@ class LineSettings(Section):
     mqtt: MqttSettings | None = None
 
     @property
-    def sides(self) -> str:
-        """What the coil table says was inspected. A back-lit camera adds no side to a front-lit one."""
+    def sides(self) -> str | None:
+        """What the coil table says was inspected. A back-lit camera sees neither surface."""
         lit = {camera.side for camera in self.cameras} - {"both"}
-        return lit.pop() if len(lit) == 1 else "both"
+        return "both" if len(lit) > 1 else next(iter(lit), None)
 
     @property
     def pixel_aspects(self) -> dict[str, float]:

@@ -148,9 +148,8 @@ class LearnedDetector:
         contrast = view.contrast(left, right)
         if (looked := look(self.glance, self.network, contrast, skips=self.skips)) is None:
             return Candidates.empty(len(self.classes))
-        logits, reaches, features = looked
         size = len(spans), right - left
-        centres, boxes, logits = _votes(logits, reaches, size, self._least_logit)
+        centres, boxes, logits = _votes(looked.logits, looked.reaches, size, self._least_logit)
 
         best = logits.max(axis=1)
         limit = max(contrast.size // _PX_PER_CANDIDATE, _LEAST_CANDIDATE_LIMIT)
@@ -167,7 +166,8 @@ class LearnedDetector:
         corners = np.minimum(np.rint(boxes[:, :2]), np.subtract(size, 1))
         whole = np.hstack([corners, np.maximum(np.rint(boxes[:, 2:]), corners + 1)]).astype(np.int64)
         outlined = np.array(self.outlined)[logits.argmax(axis=1)]
-        runs, offsets = box_runs(whole, outlined, self._outline(contrast, features, whole[outlined]), spans)
+        mask = self._outline(contrast, looked.features, whole[outlined])
+        runs, offsets = box_runs(whole, outlined, mask, spans)
         shown = np.diff(offsets) > 0
         tile, runs = block.start * len(view.like) + start, runs + np.array([view.top, left, left])
         return Candidates.of(runs, np.append(offsets[:-1][shown], len(runs)), logits[shown], tile)
