@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -61,6 +62,7 @@ class WholeCoil:
     fingerprint: str | None = None
 
 
+@cache
 def _listing() -> sa.Select:
     """Coils with the verdict that stands."""
     other = verdicts.alias()
