@@ -4,20 +4,23 @@ from collections import defaultdict
 
 import numpy as np
 
-from coilsight.marking.alphabet import SYMBOLS
 from coilsight.marking.guesses import LineGuess, Texts
+from coilsight.marking.spelling import decode
 from coilsight.marking.strips import LineBox, cut_line
 from coilsight.runtime import open_network
 
 UPRIGHT_GAIN = 0.25
 """Turns the summed evidence of a strip's columns into the logit that it is upright."""
 
-_BEAM = 12
-_NEGLIGIBLE = 3e-4
 _SURE_LOGIT = 9.0
-_SURE_PROBABILITY = 0.99
-# Further looks at a doubtful line: a factor on its height, a shift in heights, and the margin at its ends.
-_LOOKS = ((0.9, 0.03, 1.3), (1.1, -0.03, 1.1), (0.96, -0.05, 0.8), (1.05, 0.05, 0.9))
+_SURE_PROBABILITY = 0.98
+_LOOKS = ((1.1, 0.9, False), (0.9, 1.2, False), (1.0, 1.05, True))
+"""Further looks at a doubtful line: a factor on its height, the margin at its ends, and whether as a negative."""
+_USUAL_PITCH, _STRETCHES = 0.8, (0.65, 1.5)
+"""They stretch the line until its characters are this many heights apart, as most were in training."""
+_POOLING_POWER = 0.35
+"""Looks are pooled by a power mean. Their errors are partly independent, so a plain mean is too timid."""
+_RINGS_AND_STICKS = str.maketrans("OI", "01")
 
 
 class LineNetwork:
@@ -28,7 +31,7 @@ class LineNetwork:
         self._session = open_network(onnx)
 
     def guess(self, picture: np.ndarray, box: LineBox) -> LineGuess:
-        """What the line may say from either end. A doubtful line gets more looks, whose results are averaged."""
+        """What the line may say from either end. A doubtful line gets more looks, whose results are pooled."""
         strip = cut_line(picture, box)
         forwards, upright = self._look(strip)
         if upright > _SURE_LOGIT:
@@ -48,42 +51,32 @@ class LineNetwork:
         return odds / odds.sum(axis=1, keepdims=True), float(upright)
 
     def _settle(self, picture: np.ndarray, box: LineBox, columns: np.ndarray) -> Texts:
-        looks = [decode(columns)]
-        if max(looks[0].values()) < _SURE_PROBABILITY:
-            for factor, shift, margin in _LOOKS:
-                other = box.moved(0, shift * box.height)._replace(height=box.height * factor)
-                looks.append(decode(self._look(cut_line(picture, other, margin=margin))[0]))
-        mean: Texts = defaultdict(float)
-        for look in looks:
-            for text, probability in look.items():
-                mean[text] += probability / len(looks)
-        return dict(mean)
+        looks = [texts := decode(columns)]
+        for factor, margin, negative in _LOOKS:
+            if _sureness(texts) >= _SURE_PROBABILITY:
+                break
+            other, count = box._replace(height=box.height * factor), len(max(texts, key=texts.__getitem__))
+            stretch = float(np.clip(_USUAL_PITCH * other.height * count / box.length, *_STRETCHES))
+            strip = cut_line(picture, other, margin=margin, stretch=stretch if count else 1)
+            looks.append(decode(self._look(-strip if negative else strip)[0]))
+            texts = _pooled(looks)
+        return texts
 
 
-def decode(columns: np.ndarray) -> Texts:
-    """The likeliest texts, given each column's probabilities of a blank and of each symbol.
+def _sureness(texts: Texts) -> float:
+    """The chance of the best text, but for what only a pattern can tell and no further look."""
+    shapes: Texts = defaultdict(float)
+    for text, probability in texts.items():
+        shapes[text.translate(_RINGS_AND_STICKS)] += probability
+    return max(shapes.values())
 
-    A text's probability sums over the ways to spell it, where a symbol repeats only across a blank.
-    """
-    beam = {"": [1.0, 0.0]}  # The probability of a text so far: ending in a blank, and in its last symbol.
-    likely = defaultdict(list)
-    places, outputs = np.nonzero(columns[:, 1:] > _NEGLIGIBLE)
-    for place, output, probability in zip(
-        places.tolist(), outputs.tolist(), columns[places, outputs + 1].tolist(), strict=True
-    ):
-        likely[place].append((SYMBOLS[output], probability))
-    for place, blank in enumerate(columns[:, 0].tolist()):
-        grown = {text: [(closed + running) * blank, 0.0] for text, (closed, running) in beam.items()}
-        for symbol, probability in likely[place]:
-            for text, (closed, running) in beam.items():
-                repeats = text.endswith(symbol)
-                grown[text][1] += running * probability * repeats
-                grown.setdefault(text + symbol, [0.0, 0.0])[1] += (
-                    closed + running * (not repeats)
-                ) * probability
-        beam = (
-            grown
-            if len(grown) <= _BEAM
-            else dict(sorted(grown.items(), key=lambda item: -sum(item[1]))[:_BEAM])
-        )
-    return {text: sum(ends) for text, ends in beam.items()}
+
+def _pooled(looks: list[Texts]) -> Texts:
+    """What the beams left out stays left out, so the total is the looks' mean total."""
+    sums: Texts = defaultdict(float)
+    for look in looks:
+        for text, probability in look.items():
+            sums[text] += probability**_POOLING_POWER
+    means = {text: total ** (1 / _POOLING_POWER) for text, total in sums.items()}
+    scale = sum(sum(look.values()) for look in looks) / len(looks) / sum(means.values())
+    return {text: mean * scale for text, mean in means.items()}

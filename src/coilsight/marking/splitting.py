@@ -16,8 +16,8 @@ from coilsight.marking.alphabet import CHARACTERS, ILLEGIBLE, SYMBOLS
 from coilsight.marking.backprop import CharacterNetwork
 from coilsight.marking.characters import character_tile, tile
 from coilsight.marking.guesses import LineGuess, Texts
-from coilsight.marking.line_network import decode
 from coilsight.marking.memory import Memory
+from coilsight.marking.spelling import decode
 from coilsight.marking.strips import COLUMNS_PER_HEIGHT, STRIP_ROWS, TEXT_ROWS, LineBox, cut_line
 
 _ZOOM = 2

@@ -56,9 +56,14 @@ class LineBox(NamedTuple):
         )
 
 
-def cut_line(picture: np.ndarray, box: LineBox, *, margin: float = 1.0, zoom: int = 1) -> np.ndarray:
-    """The strip of a line, with `margin` text heights beyond each end; `zoom` multiplies its resolution."""
-    col_step = box.height / COLUMNS_PER_HEIGHT
+def cut_line(
+    picture: np.ndarray, box: LineBox, *, margin: float = 1.0, zoom: int = 1, stretch: float = 1.0
+) -> np.ndarray:
+    """The strip of a line, with `margin` text heights beyond each end.
+
+    `zoom` multiplies its resolution, and `stretch` that along the line only.
+    """
+    col_step = box.height / COLUMNS_PER_HEIGHT / stretch
     columns = 4 * math.ceil((box.length + 2 * margin * box.height) / col_step / 4)
     strip = np.zeros((STRIP_ROWS * zoom, (columns + 2 * END_COLUMNS) * zoom), np.uint8)
     strip[:, END_COLUMNS * zoom : -END_COLUMNS * zoom] = cut_window(
@@ -69,15 +74,26 @@ def cut_line(picture: np.ndarray, box: LineBox, *, margin: float = 1.0, zoom: in
 
 def ends_in_the_open(picture: np.ndarray, box: LineBox) -> bool:
     """Whether the same metal goes on beyond both ends of a line. Anything else there could hide more characters."""
-    strip = cut_line(picture, box, margin=0.75)[3:-3, END_COLUMNS:-END_COLUMNS]
-    reach = COLUMNS_PER_HEIGHT // 2
-    for half in (strip, strip[:, ::-1]):
-        beyond, within = (part[part > 0] for part in (half[:, :reach], half[:, 2 * reach : 6 * reach]))
-        if len(beyond) and len(within):
-            dark, ground, light = np.percentile(within, [3, 50, 97])
-            if abs(np.median(beyond) - ground) > _OTHER_SURFACE * (light - dark):
-                return False
+    return _ends_alike(cut_line(picture, box, margin=0.75))
+
+
+@njit(cache=True, nogil=True)
+def _ends_alike(strip: np.ndarray) -> bool:
+    reach, inner = COLUMNS_PER_HEIGHT // 2, strip[3:-3, END_COLUMNS:-END_COLUMNS]
+    for half in (inner[:, ::1], inner[:, ::-1]):
+        beyond, within = _greys_at(half[:, :reach]), _greys_at(half[:, 2 * reach : 6 * reach])
+        if beyond[1] and within[1] and abs(beyond[1] - within[1]) > _OTHER_SURFACE * (within[2] - within[0]):
+            return False
     return True
+
+
+@njit(cache=True, nogil=True)
+def _greys_at(part: np.ndarray) -> np.ndarray:
+    """The dark, middle and light grey of what lies inside the picture; 0 if nothing does."""
+    counts = np.zeros(256, np.int64)
+    for grey in part.flat:
+        counts[grey] += grey > 0
+    return np.searchsorted(counts.cumsum(), counts.sum() * np.array([0.03, 0.5, 0.97]))
 
 
 def cut_window(
@@ -97,7 +113,7 @@ def cut_window(
     return _standardise(values)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath=True)
 def _resample(
     picture: np.ndarray,
     row: float,

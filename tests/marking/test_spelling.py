@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from coilsight.marking.alphabet import SYMBOLS
-from coilsight.marking.line_network import decode
+from coilsight.marking.spelling import decode
 
 
 @pytest.mark.parametrize("seed", range(5))
