@@ -49,7 +49,7 @@ def read_model(path: PathLike, builders: Mapping[str, Callable[[Entries], _Model
             needed = " or ".join(builders)
             raise InputError(f"{path} is a model of kind '{manifest['kind']}'; this needs '{needed}'")
         found = _checksums(stored)
-        if changed := found.items() ^ manifest.get("crc32", found).items():
+        if changed := found.items() ^ manifest["crc32"].items():
             raise ValueError(f"{min(name for name, _ in changed)} was changed, added or removed after saving")
         return builders[manifest["kind"]]({name: _decode(name, data) for name, data in stored.items()})
     except InputError as error:

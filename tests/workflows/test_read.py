@@ -25,7 +25,7 @@ def test_either_polarity_at_every_quarter_turn_and_bit_depth():
     assert texts(pictures) == ["47120 B385K"] * 8
 
 
-@pytest.mark.parametrize("degrees", [-25, 12, pytest.param(140, marks=TOO_WEAK)])
+@pytest.mark.parametrize("degrees", [-25, 12, 140])
 def test_tilted_text(degrees):
     assert texts(ndimage.rotate(printed("C27451"), degrees, order=1, cval=190)) == ["C27451"]
 
