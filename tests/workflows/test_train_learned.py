@@ -24,7 +24,12 @@ from coilsight.io.annotations.dataset import Dataset, Label, LabelledImage
 from coilsight.recognition.decision import Decision
 from coilsight.runtime import open_network
 from coilsight.workflows.inspection_model import InspectionModel
-from coilsight.workflows.train_learned import set_on_clean_images, split_for_validation, train_learned
+from coilsight.workflows.train_learned import (
+    pooled_offsets,
+    set_on_clean_images,
+    split_for_validation,
+    train_learned,
+)
 
 BOX = ["row", "col", "height_px", "width_px"]
 
@@ -256,3 +261,10 @@ def test_clean_images_set_the_operating_point(worst_clean, bolder, limit):
     rule = Decision.from_entries(rule.entries())
     assert rule.decide(chances(limit + np.array([0.02, -0.02]))).tolist() == [0, 1]
     assert rule.changed(false_alarms=None).price == 0
+
+
+def test_a_class_that_few_held_out_pieces_show_shares_the_calibration_of_the_others():
+    absent, rare, common, other = pooled_offsets(np.array([-3.0, -3.0, 1.0, 0.0]), np.array([0, 1, 300, 300]))
+    assert absent == pytest.approx(0.5, abs=0.01)
+    assert 0 < rare < absent
+    assert (common, other) == pytest.approx((1, 0), abs=0.03)

@@ -42,6 +42,7 @@ _FOLDS = 8
 """One of this many parts is held out."""
 _MAX_VALIDATION_IMAGES = 1000
 _MAX_NEIGHBOURS = 12
+_GROUPS_TO_TRUST = 10
 _LEAST_LEARNED = 0.5
 
 
@@ -220,7 +221,9 @@ def calibrated(
     truth = _truth(found, logits.max(axis=1), detector.classes)
     evidence = np.column_stack([logits, np.zeros(len(logits))])[None]
     fitted = Calibration.fit(evidence, truth, np.ones(len(truth), np.bool_))
-    offsets = tuple((fitted.offsets[:-1] - fitted.offsets[-1]).tolist())
+    groups = _groups(validation)[found.owners]
+    shown_in = np.array([len(set(groups[truth == kind])) for kind in range(len(detector.classes))])
+    offsets = tuple(pooled_offsets(fitted.offsets[:-1] - fitted.offsets[-1], shown_in).tolist())
     detector = replace(detector, sharpness=float(fitted.weights[0]), offsets=offsets)
 
     probabilities = detector.probabilities(logits)
@@ -230,6 +233,15 @@ def calibrated(
     return detector, Decision.fit(
         classes, probabilities[seen], truth[seen], costs=costs, false_alarms=false_alarms
     )
+
+
+def pooled_offsets(offsets: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each class's offset, drawn towards the common one unless many held-out `groups` showed that class.
+
+    Shots of one piece err together, and a class that no held-out piece shows must not be silenced.
+    """
+    common = np.average(offsets, weights=groups if groups.any() else None)
+    return common + (offsets - common) * groups / (groups + _GROUPS_TO_TRUST)
 
 
 def _read(
