@@ -63,10 +63,9 @@ def _place(sets: DefectSets, rows: Ints) -> tuple[float | None, float | None, st
     first, last = float(np.fmin.reduce(along)), float(np.fmax.reduce(along))
     if np.isnan(first):
         return None, None, ""
-    span = figure(first) if first == last else f"{figure(first)} to {figure(last)}"
-    if sets.position != STRIP_POSITION:
-        return None, None, f" at {sets.position[0]} {span}"
-    return first, last, f" at {span} m"
+    on_strip = sets.position == STRIP_POSITION
+    span = " to ".join(dict.fromkeys(figure(round(end, 3) if on_strip else end) for end in (first, last)))
+    return (first, last, f" at {span} m") if on_strip else (None, None, f" at {sets.position[0]} {span}")
 
 
 def _broken_words(sets: DefectSets, rows: Ints, value: str, bound: str, place: str) -> str:

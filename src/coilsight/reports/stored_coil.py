@@ -19,10 +19,11 @@ def coil_page(
     gaps: pl.DataFrame,
     alarms: Sequence[Mapping[str, Any]],
     pictures: Mapping[int, Picture],
+    known_classes: Sequence[str],
 ) -> str:
     """One HTML file. `defects` has a bool column `offender`, and `pictures` are by `defect` number."""
     defects = defects.filter(pl.col("class").ne_missing(NO_DEFECT))
-    colours = class_colours(name for name in coil["classes"] if name)
+    colours = class_colours(filter(None, [*known_classes, *coil["classes"]]))
     in_pixels = defects.height > 0 and defects["down_m"].is_null().all()
     length, width = (None, None) if in_pixels else (coil["length_m"], coil["width_mm"])
     sides = sides_to_draw(coil["sides"], defects)

@@ -43,6 +43,10 @@ class Override(Signed):
 def coil_routes(store: Store, models: Models) -> APIRouter:
     routes = APIRouter(prefix="/api", tags=["Coils"])
 
+    def known_classes() -> Sequence[str]:
+        """With all of the model's classes in the palette, each keeps its colour from coil to coil."""
+        return decision.classes if (decision := models.decision()) else ()
+
     @routes.get("/coils")
     def coils(
         q: Annotated[str, Query(max_length=200, description="Part of the name, in any case.")] = "",
@@ -101,16 +105,15 @@ def coil_routes(store: Store, models: Models) -> APIRouter:
 
         A little-endian uint32 gives the length of a JSON header, whose `columns` then follow as `count` float32 each.
         """
-        # With all of the model's classes in the palette, each keeps its colour from coil to coil.
-        known = decision.classes if (decision := models.decision()) else ()
-        return Response(
-            _packed_map(store.defects.table(key, full=False), known), media_type="application/octet-stream"
-        )
+        packed = _packed_map(store.defects.table(key, full=False), known_classes())
+        return Response(packed, media_type="application/octet-stream")
 
     @routes.get("/coils/{key}/report")
     def report(key: str) -> Response:
         """The coil's report, as one HTML file that works offline."""
-        return HTMLResponse(coil_report(store, key), headers={"Content-Security-Policy": _REPORT_POLICY})
+        return HTMLResponse(
+            coil_report(store, key, known_classes()), headers={"Content-Security-Policy": _REPORT_POLICY}
+        )
 
     @routes.get("/coils/{key}/defects/{defect}")
     def defect(key: str, defect: DefectNumber) -> Response:

@@ -1,5 +1,7 @@
 """What is shown of one stored coil."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from coilsight.reports.gallery import Picture
@@ -37,8 +39,8 @@ def shown_picture(packed: bytes, max_px: int = 200) -> Picture:
     return Picture.of(pixels, mask, max_px=max_px, pixel_aspect=aspect)
 
 
-def coil_report(store: Store, key: str) -> str:
-    """The report on a stored coil, as one HTML file that works offline."""
+def coil_report(store: Store, key: str, known_classes: Sequence[str] = ()) -> str:
+    """The report on a stored coil, as one HTML file that works offline. `known_classes` share the colours."""
     coil = describe_coil(store, key)
     defects = store.defects.table(key, full=False).with_columns(offender=offenders(coil))
     pictured = defects.filter(
@@ -46,6 +48,5 @@ def coil_report(store: Store, key: str) -> str:
     )
     chosen = pictured.top_k(_GALLERY, by=["offender", pl.col("height_px") * pl.col("width_px")])["defect"]
     pictures = {number: shown_picture(store.defects.picture(key, number)) for number in chosen}
-    return coil_page(
-        coil, defects, store.coils.gaps(key), store.alarms.search(coil_key=key, limit=MAX_ROWS), pictures
-    )
+    alarms = store.alarms.search(coil_key=key, limit=MAX_ROWS)
+    return coil_page(coil, defects, store.coils.gaps(key), alarms, pictures, known_classes)
