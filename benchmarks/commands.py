@@ -3,7 +3,8 @@
 python benchmarks/commands.py [--sizes small usual large]
 
 Each command runs as a process of its own, and again inside this one, which is what its public function costs a
-program that has called it before. Run it with nothing else on the machine.
+program that has called it before. On the large inputs the two hardly differ, and only the first is run. Run it
+after `coilsight demo`, so that most kernels are compiled, and with nothing else on the machine.
 """
 
 import argparse
@@ -142,11 +143,11 @@ def main():
                 def words(to, command=command, size=size):
                     return shlex.split(command.format(to=to, seed=SEED, **SIZES[size]))
 
-                warm = in_process(words("first"))
-                if size == options.sizes[0]:  # That call also imported, and loaded or compiled its kernels.
-                    warm = in_process(words("again"))
-                seconds, peak_mib = as_process(words("process"))
-                rows[f"`{name}`"][size] = f"{seconds:.1f} ({warm:.2f}), {peak_mib:.0f}"
+                seconds, peak_mib = as_process(words("first"))
+                if size == options.sizes[0]:  # This call imports, and loads its kernels.
+                    in_process(words("loading"))
+                warm = "" if size == "large" else f" ({in_process(words('again')):.2f})"
+                rows[f"`{name}`"][size] = f"{seconds:.1f}{warm}, {peak_mib:.0f}"
                 print(size, name, rows[f"`{name}`"][size], file=sys.stderr, flush=True)
             for name, seconds in page_seconds():
                 rows[f"The page `{name}`"][size] = f"{seconds:.2f}"

@@ -67,3 +67,17 @@ def test_lines_of_different_markings_are_not_joined():
 def test_a_bad_pattern_is_explained(pattern):
     with pytest.raises(InputError, match="9 for a digit"):
         parse_pattern(pattern)
+
+
+def test_a_hidden_character_counts_only_where_a_pattern_has_room_for_it():
+    perhaps_longer = [line({"4712": 0.8, "4712?": 0.2})]
+    assert reading(perhaps_longer, "9999").text == "4712"
+    assert reading(perhaps_longer, "9999", "99999").text == ""
+    assert reading([line({"4712": 0.8, "471?": 0.2})], "9999").text == ""
+    assert reading([line({"4712": 0.1, "4712?": 0.9})], "9999").text == ""
+
+
+def test_without_a_pattern_a_ring_is_a_zero_only_in_a_number():
+    assert reading([line({"00470": 0.7, "O0470": 0.3})]).text == "00470"
+    assert reading([line({"C0470": 0.7, "CO470": 0.3})]).text == ""
+    assert reading([line({"00470": 0.3, "O0470": 0.7})]).text == ""

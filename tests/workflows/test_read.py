@@ -10,7 +10,7 @@ from coilsight.simulation.marking_faces import matrix_face
 from coilsight.simulation.markings import STYLES, draw_marking
 
 SCHEDULE = ["6099", "6609", "00470", "470", "0047", "123456", "12345", "23456", "123458", "1234", "3456"]
-TOO_WEAK = pytest.mark.xfail(strict=True, reason="the shipped reader is too briefly trained to read these")
+TOO_WEAK = pytest.mark.xfail(strict=True, reason="the shipped reader is unsure of these, and rejects them")
 
 
 def texts(pictures, **options):
@@ -35,7 +35,7 @@ def test_text_of_any_size_in_any_frame(size, margin):
     assert texts(printed("730245", size, margin=margin)) == ["730245"]
 
 
-@pytest.mark.parametrize("options", [{"patterns": "9999999"}, pytest.param({}, marks=TOO_WEAK)])
+@pytest.mark.parametrize("options", [{"patterns": "9999999"}, {}])
 def test_touching_characters_under_uneven_light(options):
     picture = printed("7234857", 40, spacing=-3)
     assert texts((picture * np.linspace(0.4, 1.2, picture.shape[1])).astype(np.uint8), **options) == [
@@ -50,7 +50,7 @@ def test_simulated_styles_are_read_and_never_misread(style):
     ]
     found = texts(pictures, patterns="99999 A99")
     assert set(found) <= {"40721 K35", ""}
-    assert found.count("") <= (6 if style == "stamp" else 2)
+    assert found.count("") <= 2
 
 
 def test_blank_and_illegible_pictures_are_rejected():
@@ -78,9 +78,7 @@ def test_dotted_print_keeps_its_leading_zeros():
     rng = np.random.default_rng(5)
     picture = draw_marking(rng, ["00470"], style="dots", face=matrix_face(rng), wear=0.1).pixels
     table = coilsight.read([picture, printed("00470")], expect=["470"])
-    dotted, solid = table.select("text", "on_schedule").rows()
-    assert dotted == ("00470", False)
-    assert solid in [("00470", False), ("", None)]
+    assert table.select("text", "on_schedule").rows() == [("00470", False)] * 2
 
 
 @pytest.mark.parametrize("grey", [60, 130, 250])
@@ -116,9 +114,9 @@ def test_no_real_billet_is_misread(billets):
     assert all(text in (code, "") for text, code in billets)
 
 
-@TOO_WEAK
-def test_four_in_five_real_billets_are_read(billets):
-    assert np.mean([text == code for text, code in billets]) >= 0.8
+@pytest.mark.parametrize("share", [0.7, pytest.param(0.8, marks=TOO_WEAK)])
+def test_most_real_billets_are_read(billets, share):
+    assert np.mean([text == code for text, code in billets]) >= share
 
 
 def test_the_command_writes_readings(cli, tmp_path):

@@ -15,6 +15,9 @@ SYMBOLS = CHARACTERS + ILLEGIBLE
 SEPARATORS = "-."
 """Marks between characters, which are passed over."""
 
+AS_DIGITS = str.maketrans("OI", "01")
+"""Many fonts draw these letters just as they draw these digits."""
+
 _DROP_SEPARATORS = str.maketrans("", "", SEPARATORS)
 
 

@@ -10,7 +10,7 @@ from heapq import nlargest
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
-from coilsight.marking.alphabet import ILLEGIBLE
+from coilsight.marking.alphabet import AS_DIGITS, ILLEGIBLE
 from coilsight.marking.patterns import Pattern, fit_line
 from coilsight.marking.strips import LineBox
 
@@ -146,14 +146,24 @@ def _either_way_up(guess: LineGuess) -> LineGuess:
 
 def _free_codes(lines: Sequence[Line]) -> list[_Code]:
     """The one code that every line's best text makes."""
-    texts, probabilities = zip(*(_best(line.guess.forwards) for line in lines), strict=True)
+    texts, probabilities = zip(*(_best_unaided(line.guess.forwards) for line in lines), strict=True)
     return [_Code(" ".join(filter(None, texts)), math.prod(probabilities), 1.0, 1.0)]
+
+
+def _best_unaided(texts: Texts) -> tuple[str, float]:
+    """A line that reads best as a number is one: there, an O or I is only another name for 0 or 1."""
+    best, probability = _best(texts)
+    if best.isdigit():
+        probability = sum(share for text, share in texts.items() if text.translate(AS_DIGITS) == best)
+    return best, probability
 
 
 def _fitting_codes(lines: Sequence[Line], patterns: Sequence[Pattern]) -> list[_Code]:
     """The codes that some of the lines make under a pattern. One that several patterns allow counts once."""
     codes = {}
     for pattern in patterns:
+        alike = (other for other in patterns if len(other) == len(pattern))
+        longest = [max(map(len, parts)) for parts in zip(*alike, strict=True)]
         for chosen in combinations(lines, len(pattern)):
             if not all(_stacked(upper.box, lower.box) for upper, lower in pairwise(chosen)):
                 continue
@@ -161,8 +171,8 @@ def _fitting_codes(lines: Sequence[Line], patterns: Sequence[Pattern]) -> list[_
                 line.guess.forwards.get("", 0.0) + _STRAY_LINE for line in lines if line not in chosen
             )
             whole = math.prod(
-                1 - sum(share for text, share in line.guess.forwards.items() if ILLEGIBLE in text)
-                for line in chosen
+                1 - _hidden_share(line.guess.forwards, most)
+                for line, most in zip(chosen, longest, strict=True)
             )
             # Where a pattern has more lines than this one, the other text may be the rest of the code.
             options = [("", weight if len(pattern) < max(map(len, patterns)) else 1.0)]
@@ -177,6 +187,11 @@ def _fitting_codes(lines: Sequence[Line], patterns: Sequence[Pattern]) -> list[_
             for text, probability in options:
                 codes[text, *(line.box for line in chosen)] = _Code(text.strip(), probability, weight, whole)
     return list(codes.values())
+
+
+def _hidden_share(texts: Texts, longest: int) -> float:
+    """The chance that part of a valid line is hidden. Beside a line that is full already, nothing can be."""
+    return sum(share for text, share in texts.items() if ILLEGIBLE in text and len(text) <= longest)
 
 
 def _stacked(upper: LineBox, lower: LineBox) -> bool:

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from coilsight.marking.alphabet import AS_DIGITS
 from coilsight.marking.guesses import LineGuess, Texts
 from coilsight.marking.spelling import decode
 from coilsight.marking.strips import LineBox, cut_line
@@ -14,13 +15,12 @@ UPRIGHT_GAIN = 0.25
 
 _SURE_LOGIT = 9.0
 _SURE_PROBABILITY = 0.98
-_LOOKS = ((1.1, 0.9, False), (0.9, 1.2, False), (1.0, 1.05, True))
+_LOOKS = ((0.9, 0.7, False), (1.1, 0.7, False), (1.0, 0.6, True))
 """Further looks at a doubtful line: a factor on its height, the margin at its ends, and whether as a negative."""
 _USUAL_PITCH, _STRETCHES = 0.8, (0.65, 1.5)
 """They stretch the line until its characters are this many heights apart, as most were in training."""
 _POOLING_POWER = 0.35
 """Looks are pooled by a power mean. Their errors are partly independent, so a plain mean is too timid."""
-_RINGS_AND_STICKS = str.maketrans("OI", "01")
 
 
 class LineNetwork:
@@ -56,8 +56,8 @@ class LineNetwork:
             if _sureness(texts) >= _SURE_PROBABILITY:
                 break
             other, count = box._replace(height=box.height * factor), len(max(texts, key=texts.__getitem__))
-            stretch = float(np.clip(_USUAL_PITCH * other.height * count / box.length, *_STRETCHES))
-            strip = cut_line(picture, other, margin=margin, stretch=stretch if count else 1)
+            stretch = float(np.clip(_USUAL_PITCH * other.height * count / box.length or 1, *_STRETCHES))
+            strip = cut_line(picture, other, margin=margin / stretch, stretch=stretch)
             looks.append(decode(self._look(-strip if negative else strip)[0]))
             texts = _pooled(looks)
         return texts
@@ -67,7 +67,7 @@ def _sureness(texts: Texts) -> float:
     """The chance of the best text, but for what only a pattern can tell and no further look."""
     shapes: Texts = defaultdict(float)
     for text, probability in texts.items():
-        shapes[text.translate(_RINGS_AND_STICKS)] += probability
+        shapes[text.translate(AS_DIGITS)] += probability
     return max(shapes.values())
 
 

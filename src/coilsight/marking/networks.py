@@ -1,8 +1,6 @@
 """The line finder and the line reader in PyTorch, and their way to and from ONNX. Only training imports this."""
 
 import copy
-from collections.abc import Sequence
-from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -17,7 +15,6 @@ from coilsight.marking.alphabet import SYMBOLS
 from coilsight.marking.strips import GREYS_PER_DEVIATION, MEAN_GREY, STRIP_ROWS
 
 _Pair = int | tuple[int, int]
-_STRIDES: tuple[_Pair, ...] = (1, 2, 1, (2, 1), 1)
 
 
 class _Layer(nn.Module):
@@ -77,20 +74,19 @@ class FinderNet(nn.Module):
 class LineNet(nn.Module):
     """Maps a line's strip to logits for every fourth column: blank, each symbol, and evidence that it is upright."""
 
-    def __init__(self, widths: Sequence[int] = (16, 24, 48, 48, 80, 80, 144)) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.shapes = nn.Sequential(
-            _Layer(2, widths[0], 4, 2),
-            *(
-                _Layer(inputs, outputs, stride=stride)
-                for (inputs, outputs), stride in zip(pairwise(widths[:-1]), _STRIDES, strict=True)
-            ),
-            _Layer(widths[-2], width := widths[-1], (STRIP_ROWS // 8, 1), padding=0),
+            _Layer(2, 16, 4, 2),
+            _Layer(16, 24),
+            _Layer(24, 48, stride=2),
+            _Layer(48, 48),
+            _Layer(48, 80, stride=(2, 1)),
+            _Layer(80, 80),
+            _Layer(80, 144, (STRIP_ROWS // 8, 1), padding=0),
         )
-        self.context = nn.ModuleList(
-            _Layer(width, width, (1, 3), 1, (0, step), (1, step)) for step in (1, 2, 4)
-        )
-        self.head = nn.Conv2d(width, len(SYMBOLS) + 2, 1)
+        self.context = nn.ModuleList(_Layer(144, 144, (1, 3), 1, (0, step), (1, step)) for step in (1, 2, 4))
+        self.head = nn.Conv2d(144, len(SYMBOLS) + 2, 1)
 
     def forward(self, strip: Tensor) -> Tensor:
         columns = self.shapes(_channels(strip))
@@ -125,6 +121,6 @@ def line_net_from_onnx(exported: bytes) -> LineNet:
         tensor.name: torch.from_numpy(np.array(onnx.numpy_helper.to_array(tensor)))
         for tensor in onnx.load_from_string(exported).graph.initializer
     }
-    network = _folded(LineNet([len(weights[f"shapes.{i}.conv.weight"]) for i in range(len(_STRIDES) + 2)]))
+    network = _folded(LineNet())
     network.load_state_dict({name: weights[name] for name in network.state_dict()})
     return network

@@ -79,10 +79,14 @@ def ends_in_the_open(picture: np.ndarray, box: LineBox) -> bool:
 
 @njit(cache=True, nogil=True)
 def _ends_alike(strip: np.ndarray) -> bool:
-    reach, inner = COLUMNS_PER_HEIGHT // 2, strip[3:-3, END_COLUMNS:-END_COLUMNS]
+    reach, inner = COLUMNS_PER_HEIGHT // 2, strip[:, END_COLUMNS:-END_COLUMNS]
     for half in (inner[:, ::1], inner[:, ::-1]):
-        beyond, within = _greys_at(half[:, :reach]), _greys_at(half[:, 2 * reach : 6 * reach])
-        if beyond[1] and within[1] and abs(beyond[1] - within[1]) > _OTHER_SURFACE * (within[2] - within[0]):
+        beyond, within = _greys_at(half[3:-3, :reach]), _greys_at(half[3:-3, 2 * reach : 6 * reach])
+        # Under uneven light, only the metal right above and below the last character is like that beyond it.
+        last = half[:, 2 * reach : 3 * reach]
+        grounds = np.array([within[1], _greys_at(np.vstack((last[:3], last[-3:])))[1]])
+        step = np.abs(grounds - beyond[1]).min()
+        if beyond[1] and within[1] and step > _OTHER_SURFACE * (within[2] - within[0]):
             return False
     return True
 
