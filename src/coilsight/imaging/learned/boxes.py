@@ -86,8 +86,10 @@ def _add_runs(
     Runs past the end of `runs` are only counted.
     """
     for row in range(max(box[0] - rim, 0), min(box[2] + rim, len(spans))):
+        col = box[1] - rim
         for strand in range(spans.shape[1]):
-            col, end = max(box[1] - rim, spans[row, strand, 0]), min(box[3] + rim, spans[row, strand, 1])
+            # Strands overlap where the lane between them is in doubt.
+            col, end = max(col, spans[row, strand, 0]), min(box[3] + rim, spans[row, strand, 1])
             while col < end:
                 while rim and col < end and not mask[row, col]:
                     col += 1
