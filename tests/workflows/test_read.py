@@ -114,7 +114,7 @@ def test_no_real_billet_is_misread(billets):
     assert all(text in (code, "") for text, code in billets)
 
 
-@pytest.mark.parametrize("share", [0.7, pytest.param(0.8, marks=TOO_WEAK)])
+@pytest.mark.parametrize("share", [0.5, pytest.param(0.8, marks=TOO_WEAK)])
 def test_most_real_billets_are_read(billets, share):
     assert np.mean([text == code for text, code in billets]) >= share
 

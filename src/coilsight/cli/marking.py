@@ -37,7 +37,7 @@ def read(
     expect: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The production schedule. It never changes a reading.")
     ] = None,
-    min_confidence: Annotated[float, typer.Option(metavar="P", help="Reject less certain readings.")] = 0.9,
+    min_confidence: Annotated[float, typer.Option(metavar="P", help="Reject less certain readings.")] = 0.95,
     upright: Annotated[
         bool, typer.Option("--upright", help="The text is never upside down, so 6099 cannot be 6609.")
     ] = False,

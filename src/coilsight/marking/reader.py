@@ -19,7 +19,7 @@ from coilsight.marking.patterns import Pattern
 from coilsight.marking.splitting import Splitter
 from coilsight.marking.strips import LineBox, ends_in_the_open
 
-MIN_CONFIDENCE = 0.9
+MIN_CONFIDENCE = 0.95
 
 _DEFAULT_MODEL = Path(__file__).with_name("default_reader.zip")
 _SHORTEST_CODE = 3
