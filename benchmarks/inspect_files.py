@@ -32,14 +32,21 @@ subprocess.run(sys.argv[1:], check=True, capture_output=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"""
 
 
-def command(*arguments, repeats=1):
-    """The median seconds and peak MiB of a command."""
-    call = [sys.executable, "-c", MEASURE, COMMAND, *map(str, arguments)]
-    return np.median([np.array(subprocess.check_output(call).split(), float) for _ in range(repeats)], axis=0)
-
-
-def inspect_command(source, folder, *options, repeats=1):
-    return command("inspect", source, "-o", folder / "out", "--overwrite", *options, repeats=repeats)
+def inspect_command(source, folder, *options):
+    """The seconds and peak MiB that the command takes."""
+    call = [
+        sys.executable,
+        "-c",
+        MEASURE,
+        COMMAND,
+        "inspect",
+        source,
+        "-o",
+        folder / "out",
+        "--overwrite",
+        *options,
+    ]
+    return map(float, subprocess.check_output(call).split())
 
 
 def write_frames(folder, frames, suffix, count):
@@ -111,12 +118,6 @@ def small(folder):
     compare("1,152 JPEG, 200 x 200", images, folder, 1152 * 200 * 200, coil=None, tile_rows=200)
 
 
-def start(folder):
-    image = image_files(Path(os.environ["COILSIGHT_DATA"], "neu-det/train/images"))[-1]
-    print(f"--help            {command('--help', repeats=5)[0]:.2f} s")
-    print(f"one small image   {inspect_command(image, folder, repeats=5)[0]:.2f} s")
-
-
 def memory(folder):
     piece = ellipse_strip(4 * FRAME_ROWS)[0]
     for count in (10, 100):
@@ -166,9 +167,7 @@ def long_coils(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    cases = {
-        case.__name__: case for case in (start, raw, compressed, small, memory, crowded, cluster, long_coils)
-    }
+    cases = {case.__name__: case for case in (raw, compressed, small, memory, crowded, cluster, long_coils)}
     for name in sys.argv[1:] or cases:
         with tempfile.TemporaryDirectory() as scratch:
             cases[name](Path(scratch))
