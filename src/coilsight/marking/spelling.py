@@ -51,7 +51,7 @@ def _search(columns: NDArray[np.floating]) -> tuple[NDArray[np.uint8], NDArray[n
         stems = kept % count
         texts, lengths, lasts, hashes = texts[stems], lengths[stems], lasts[stems], hashes[stems]
         closed, running = new_closed[kept], new_running[kept]
-        for i in np.flatnonzero(kept >= count):
-            texts[i, lengths[i]] = lasts[i] = likely[kept[i] // count - 1]
-            lengths[i], hashes[i] = lengths[i] + 1, hashes[i] * outputs + lasts[i]
+        for new in np.flatnonzero(kept >= count):
+            texts[new, lengths[new]] = lasts[new] = likely[kept[new] // count - 1]
+            lengths[new], hashes[new] = lengths[new] + 1, hashes[new] * outputs + lasts[new]
     return texts, closed + running
