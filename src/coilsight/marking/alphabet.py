@@ -15,8 +15,9 @@ SYMBOLS = CHARACTERS + ILLEGIBLE
 SEPARATORS = "-."
 """Marks between characters, which are passed over."""
 
-AS_DIGITS = str.maketrans("OI", "01")
-"""Many fonts draw these letters just as they draw these digits."""
+LOOKALIKES = {"0": "O", "O": "0", "1": "I", "I": "1"}
+"""Pairs that many fonts draw alike, so that only a pattern can tell which is meant."""
+AS_DIGITS = str.maketrans({letter: digit for letter, digit in LOOKALIKES.items() if digit in DIGITS})
 
 _DROP_SEPARATORS = str.maketrans("", "", SEPARATORS)
 

@@ -42,7 +42,7 @@ class LineGuess(NamedTuple):
     @property
     def likeliest(self) -> str:
         """The best text in the likelier direction."""
-        return _best(self.forwards if self.upright >= 0 else self.backwards)[0]
+        return best_of(self.forwards if self.upright >= 0 else self.backwards)[0]
 
 
 class Line(NamedTuple):
@@ -93,7 +93,7 @@ def decide(
             codes[code.text] += share * code.weight * code.probability * code.whole
             total += share * code.weight * code.probability
             kept += share * code.probability
-    text, confidence = _best(codes)
+    text, confidence = best_of(codes)
     kept = min(kept, 1.0) if patterns else 1.0
     if patterns and confidence:
         confidence = confidence / total * kept / (kept + _OFF_PATTERN * (1 - kept))
@@ -127,8 +127,17 @@ def in_reading_order(lines: Sequence[Line]) -> list[Line]:
     return sorted(aligned, key=place)
 
 
-def _best(texts: Texts) -> tuple[str, float]:
+def best_of(texts: Texts) -> tuple[str, float]:
+    """The likeliest text, and its probability."""
     return max(texts.items(), key=lambda item: item[1], default=("", 0.0))
+
+
+def by_shape(texts: Texts) -> Texts:
+    """The texts with each O and I counted as the digit that it looks like."""
+    shapes: Texts = defaultdict(float)
+    for text, probability in texts.items():
+        shapes[text.translate(AS_DIGITS)] += probability
+    return shapes
 
 
 def _either_way_up(guess: LineGuess) -> LineGuess:
@@ -152,10 +161,8 @@ def _free_codes(lines: Sequence[Line]) -> list[_Code]:
 
 def _best_unaided(texts: Texts) -> tuple[str, float]:
     """A line that reads best as a number is one: there, an O or I is only another name for 0 or 1."""
-    best, probability = _best(texts)
-    if best.isdigit():
-        probability = sum(share for text, share in texts.items() if text.translate(AS_DIGITS) == best)
-    return best, probability
+    best, probability = best_of(texts)
+    return best, by_shape(texts)[best] if best.isdigit() else probability
 
 
 def _fitting_codes(lines: Sequence[Line], patterns: Sequence[Pattern]) -> list[_Code]:

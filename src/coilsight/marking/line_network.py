@@ -4,8 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from coilsight.marking.alphabet import AS_DIGITS
-from coilsight.marking.guesses import LineGuess, Texts
+from coilsight.marking.guesses import LineGuess, Texts, best_of, by_shape
 from coilsight.marking.spelling import decode
 from coilsight.marking.strips import LineBox, cut_line
 from coilsight.runtime import open_network
@@ -53,22 +52,15 @@ class LineNetwork:
     def _settle(self, picture: np.ndarray, box: LineBox, columns: np.ndarray) -> Texts:
         looks = [texts := decode(columns)]
         for factor, margin, negative in _LOOKS:
-            if _sureness(texts) >= _SURE_PROBABILITY:
+            # No further look can tell an O from a 0.
+            if best_of(by_shape(texts))[1] >= _SURE_PROBABILITY:
                 break
-            other, count = box._replace(height=box.height * factor), len(max(texts, key=texts.__getitem__))
+            other, count = box._replace(height=box.height * factor), len(best_of(texts)[0])
             stretch = float(np.clip(_USUAL_PITCH * other.height * count / box.length or 1, *_STRETCHES))
             strip = cut_line(picture, other, margin=margin / stretch, stretch=stretch)
             looks.append(decode(self._look(-strip if negative else strip)[0]))
             texts = _pooled(looks)
         return texts
-
-
-def _sureness(texts: Texts) -> float:
-    """The chance of the best text, but for what only a pattern can tell and no further look."""
-    shapes: Texts = defaultdict(float)
-    for text, probability in texts.items():
-        shapes[text.translate(AS_DIGITS)] += probability
-    return max(shapes.values())
 
 
 def _pooled(looks: list[Texts]) -> Texts:

@@ -6,14 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from coilsight.errors import InputError
-from coilsight.marking.alphabet import CHARACTERS, DIGITS, LETTERS, plain_code
+from coilsight.marking.alphabet import CHARACTERS, DIGITS, LETTERS, LOOKALIKES, plain_code
 
 Pattern = tuple[str, ...]
 """The pattern of each line."""
 
 _CLASSES = {"9": DIGITS, "A": LETTERS, "X": CHARACTERS}
-_LOOKALIKES = {"0": "O", "O": "0", "1": "I", "I": "1"}
-"""Pairs that many fonts draw alike, so that only the pattern can tell which is meant."""
 
 
 def parse_pattern(text: str) -> Pattern:
@@ -38,7 +36,7 @@ def fit_line(texts: Mapping[str, float], pattern: str) -> dict[str, float]:
     for text, probability in texts.items():
         if len(text) == len(allowed):
             meant = [
-                seen if seen in choice else _LOOKALIKES.get(seen, seen)
+                seen if seen in choice else LOOKALIKES.get(seen, seen)
                 for seen, choice in zip(text, allowed, strict=True)
             ]
             if all(character in choice for character, choice in zip(meant, allowed, strict=True)):
