@@ -5,7 +5,6 @@ Run with nothing else on the machine: `python benchmarks/inspect_files.py [CASE.
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,37 +15,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 import tifffile
+from commands import as_process
 from edge_detector import THREADS, WIDTH, OpenCvChain, best_times, ellipse_strip
 
 import coilsight
 from coilsight.io.images import image_files
 from coilsight.workflows.cluster import local_cluster
 
-COMMAND = Path(sys.executable).with_name("coilsight")
 FRAME_ROWS = 1024
-
-# A child's peak memory starts from its parent's, so a small process in between starts the command.
-MEASURE = """import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"""
 
 
 def inspect_command(source, folder, *options):
     """The seconds and peak MiB that the command takes."""
-    call = [
-        sys.executable,
-        "-c",
-        MEASURE,
-        COMMAND,
-        "inspect",
-        source,
-        "-o",
-        folder / "out",
-        "--overwrite",
-        *options,
-    ]
-    return map(float, subprocess.check_output(call).split())
+    return as_process(["inspect", str(source), "-o", str(folder / "out"), "--overwrite", *options])
 
 
 def write_frames(folder, frames, suffix, count):
